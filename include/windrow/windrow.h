@@ -1,0 +1,15 @@
+/* windrow: exact windowed aggregates from Kafka to Postgres. This header includes the whole API. */
+#ifndef WINDROW_WINDROW_H
+#define WINDROW_WINDROW_H
+
+#include <windrow/base.h>
+#include <windrow/config.h>
+#include <windrow/driver.h>
+#include <windrow/engine.h>
+#include <windrow/formats.h>
+#include <windrow/processor.h>
+#include <windrow/producer.h>
+#include <windrow/resume.h>
+#include <windrow/row.h>
+
+#endif

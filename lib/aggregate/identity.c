@@ -1,0 +1,98 @@
+#include "aggregate/identity.h"
+
+#include "aggregate/text.h"
+#include "base/error.h"
+
+static inline int compare_texts(wr_text a, wr_text b) {
+    size_t shared = a.size < b.size ? a.size : b.size;
+    for (size_t at = 0; at < shared; at++)
+        if (a.data[at] != b.data[at]) return (uint8_t)a.data[at] - (uint8_t)b.data[at];
+    return (a.size > b.size) - (a.size < b.size);
+}
+
+static inline int compare_tags(const wr_tag *a, const wr_tag *b) {
+    int order = compare_texts(a->name, b->name);
+    return order ? order : compare_texts(a->value, b->value);
+}
+
+/* An insertion sort that drops repeats: series have few tags, mostly in order already. */
+static inline size_t sort_tags(const wr_tag **sorted, const wr_tag *tags, size_t count) {
+    size_t kept = 0;
+    for (const wr_tag *tag = tags; count > 0; tag++, count--) {
+        size_t place = kept;
+        int order = 1;
+        while (place > 0 && (order = compare_tags(tag, sorted[place - 1])) < 0) place--;
+        if (order == 0) continue;
+        const wr_tag *moving = tag;
+        for (; place < kept; place++) {
+            const wr_tag *displaced = sorted[place];
+            sorted[place] = moving;
+            moving = displaced;
+        }
+        sorted[kept++] = moving;
+    }
+    return kept;
+}
+
+static inline char *put_text(char *at, wr_text text, bool *storable) {
+    if (!wr_copy_plain(at, text) && !wr_text_is_storable(text)) *storable = false;
+    at[text.size] = '\0';
+    return at + text.size + 1;
+}
+
+static wr_status over_limit(wr_error *reason, const char *what, size_t size, int limit) {
+    return wr_fail(reason, WR_BAD_RECORD, "%s is %zu, over the limit of %d", what, size, limit);
+}
+
+wr_status wr_identity_append(wr_buffer *out, wr_kind kind, wr_text key, wr_text name, const wr_tag *tags,
+                             size_t tag_count, wr_error *reason) {
+    if (name.size == 0) return wr_fail(reason, WR_BAD_RECORD, "the metric has no name");
+    if (name.size > WR_MAX_NAME_BYTES)
+        return over_limit(reason, "the metric name's length", name.size, WR_MAX_NAME_BYTES);
+    if (tag_count > WR_MAX_TAGS) return over_limit(reason, "the number of tags", tag_count, WR_MAX_TAGS);
+    size_t text_size = key.size + name.size;
+    for (size_t i = 0; i < tag_count; i++) {
+        size_t name_size = tags[i].name.size, value_size = tags[i].value.size;
+        if (name_size > WR_MAX_NAME_BYTES)
+            return over_limit(reason, "a tag name's length", name_size, WR_MAX_NAME_BYTES);
+        if (value_size > WR_MAX_TAG_VALUE_BYTES)
+            return over_limit(reason, "a tag value's length", value_size, WR_MAX_TAG_VALUE_BYTES);
+        text_size += name_size + value_size;
+    }
+    if (text_size > WR_MAX_SERIES_BYTES)
+        return over_limit(reason, "the length of key, name and tags", text_size, WR_MAX_SERIES_BYTES);
+    if (!wr_buffer_reserve(out, 3 + text_size + 2 * tag_count)) return WR_NO_MEMORY;
+
+    const wr_tag *sorted[WR_MAX_TAGS];
+    tag_count = sort_tags(sorted, tags, tag_count);
+    bool storable = true;
+    char *at = out->data + out->size;
+    *at++ = (char)kind;
+    at = put_text(put_text(at, key, &storable), name, &storable);
+    for (size_t i = 0; i < tag_count; i++)
+        at = put_text(put_text(at, sorted[i]->name, &storable), sorted[i]->value, &storable);
+    if (!storable)
+        return wr_fail(reason, WR_BAD_RECORD, "the metric's name or a tag is not UTF-8, or holds a NUL byte");
+    out->size = (size_t)(at - out->data);
+    return WR_OK;
+}
+
+static bool take_text(const char **at, const char *end, wr_text *text) {
+    if (*at == end) return false;
+    *text = wr_str(*at);
+    *at += text->size + 1;
+    return true;
+}
+
+bool wr_identity_split(wr_text identity, wr_identity_parts *parts) {
+    if (identity.size < 3 || (uint8_t)identity.data[0] > WR_DISTINCT || identity.data[identity.size - 1])
+        return false;
+    const char *at = identity.data + 1, *end = identity.data + identity.size;
+    parts->kind = wr_identity_kind(identity);
+    if (!take_text(&at, end, &parts->key) || !take_text(&at, end, &parts->name)) return false;
+    for (parts->tag_count = 0; at < end && parts->tag_count < WR_MAX_TAGS; parts->tag_count++) {
+        wr_tag *tag = &parts->tags[parts->tag_count];
+        if (!take_text(&at, end, &tag->name) || !take_text(&at, end, &tag->value)) return false;
+    }
+    return at == end;
+}

@@ -1,0 +1,28 @@
+#include "base/error.h"
+
+#include <stdio.h>
+
+const char *wr_version(void) {
+    return WR_VERSION;
+}
+
+const char *wr_status_text(wr_status status) {
+#define STATUS_TEXT(name, text) [name] = (text),
+    static const char *const texts[] = {WR_STATUSES(STATUS_TEXT)};
+    return (size_t)status < sizeof texts / sizeof *texts ? texts[status] : "an unknown status";
+}
+
+wr_status wr_fail(wr_error *error, wr_status status, const char *format, ...) {
+    if (!error) return status;
+    wr_error written; /* an argument may be the old message */
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(written.message, sizeof written.message, format, arguments);
+    va_end(arguments);
+    *error = written;
+    return status;
+}
+
+wr_status wr_fail_no_memory(wr_error *error) {
+    return wr_fail(error, WR_NO_MEMORY, "%s", wr_status_text(WR_NO_MEMORY));
+}
