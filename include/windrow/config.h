@@ -32,7 +32,9 @@ WR_API void wr_config_destroy(wr_config *config);
 WR_API WR_CHECKED wr_status wr_config_set(wr_config *config, const char *name, const char *value,
                                           wr_error *error);
 
-/* Sets each `name = value` line of a file. Fails as wr_config_set does, naming the line. */
+/* Sets each `name = value` line of a file. Its values then act as defaults: a later file or
+ * wr_config_set replaces a repeating setting's list. Fails as wr_config_set does, naming the line;
+ * the lines before it stay set. */
 WR_API WR_CHECKED wr_status wr_config_load(wr_config *config, const char *path, wr_error *error);
 
 /* Lends a setting's value number `index` as it was set, or its default; NULL when there is none. */

@@ -16,8 +16,25 @@ typedef struct wr_window_sizes {
     size_t count;
 } wr_window_sizes;
 
+typedef struct wr_retention {
+    int64_t window_size_ms; /* 0: every size without a rule of its own */
+    int64_t keep_ms;
+} wr_retention;
+
+typedef struct wr_retentions {
+    wr_retention items[WR_MAX_WINDOW_SIZES + 1];
+    size_t count;
+} wr_retentions;
+
+/* One setting's values as they were set. The parsed fields borrow from them. */
+typedef struct wr_given {
+    wr_strings values;
+    bool replaceable; /* a default, or from a file: the next value replaces these */
+} wr_given;
+
 struct wr_config {
     wr_logger logger;
+    wr_given *given; /* one for each row of the table */
 
     /* The engine's. */
     const char *postgres; /* "" leaves all to libpq's environment variables */
@@ -40,9 +57,13 @@ struct wr_config {
     int64_t revoke_timeout_ms;
     int64_t max_series_per_key;  /* 0: no cap */
     int64_t max_initial_rejects; /* 0: a new pipeline commits whatever it reads */
+    wr_retentions retentions;
     int64_t maintenance_interval_ms;
     bool until_end;
 };
+
+/* Makes the next value of each repeating setting replace those that it has. */
+void wr_config_end_layer(wr_config *config);
 
 wr_status wr_config_copy(wr_config **out, const wr_config *config);
 
