@@ -12,9 +12,9 @@ def verdicts(test: ElementTree.Element) -> Counter[str]:
     """A cmocka suite counts once for each of its cases; any other test, once."""
     # cmocka names failed and skipped cases again in its own summary, hence the set.
     named = set(CMOCKA_VERDICT.findall(test.findtext("system-out", "")))
-    cases = Counter(verdict for verdict, _ in named)
+    cases: Counter[str] = Counter(verdict for verdict, _ in named)
     if test.find("failure") is not None or test.find("error") is not None:
-        return cases | Counter(FAILED=1)
+        return cases | Counter(["FAILED"])
     return cases or Counter(["OK" if test.find("skipped") is None else "SKIPPED"])
 
 

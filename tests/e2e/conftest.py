@@ -1,0 +1,42 @@
+"""Each test gets its own database, topic name and consumer group, so that tests can run side by side."""
+
+import os
+import subprocess
+import uuid
+
+import psycopg
+import pytest
+from google.protobuf import descriptor_pb2, message_factory
+from psycopg.conninfo import make_conninfo
+
+pytest.register_assert_rewrite("harness")
+
+from harness import ROOT, Pipeline  # noqa: E402
+
+
+def server(variable):
+    if variable not in os.environ:
+        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        give_up(f"{variable} is not set; see tests/run")
+    return os.environ[variable]
+
+
+@pytest.fixture
+def pipeline(tmp_path):
+    brokers, postgres = server("WINDROW_BROKERS"), server("WINDROW_POSTGRES")
+    name = f"e2e_{uuid.uuid4().hex[:12]}"
+    with psycopg.connect(postgres, autocommit=True) as admin:
+        admin.execute(f"create database {name}")
+        pipeline = Pipeline(name, brokers, make_conninfo(postgres, dbname=name), tmp_path)
+        yield pipeline
+        pipeline.close()
+        admin.execute(f"drop database {name} with (force)")
+
+
+@pytest.fixture(scope="session")
+def metrics_message(tmp_path_factory):
+    """The class that Google's Protobuf library makes of windrow's own message."""
+    path = tmp_path_factory.mktemp("proto") / "descriptors"
+    subprocess.run(["protoc", f"-I{ROOT}/lib/codec", f"-o{path}", "metrics.proto"], check=True)
+    files = descriptor_pb2.FileDescriptorSet.FromString(path.read_bytes()).file
+    return message_factory.GetMessages(files)["windrow.Metrics"]
