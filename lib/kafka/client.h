@@ -28,6 +28,10 @@ struct wr_kafka_client {
 wr_status wr_kafka_client_open(wr_kafka_client *client, rd_kafka_type_t type, rd_kafka_conf_t *conf,
                                const wr_config *config, const wr_kafka_property *defaults, wr_error *error);
 
+/* One request, which serves no callbacks. */
+rd_kafka_resp_err_t wr_kafka_ask_partitions(wr_kafka_client *client, const char *topic, int timeout_ms,
+                                            int32_t *count);
+
 /* Asks the cluster how many partitions `topic` has, without creating it. Fails with WR_FAILED and a
  * message that names the cause: no broker, refused credentials, no such topic, an old librdkafka. */
 wr_status wr_kafka_count_partitions(wr_kafka_client *client, const char *topic, int timeout_ms,

@@ -1,0 +1,121 @@
+#include "kafka/client.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+
+#include <strings.h>
+#include <syslog.h>
+
+enum { SCRAM_FIXED_IN = 0x02060100, PROBE_STEP_MS = 1000 };
+
+static void on_log(const rd_kafka_t *handle, int level, const char *facility, const char *message) {
+    const wr_kafka_client *client = rd_kafka_opaque(handle);
+    bool reported_as_error = strcmp(facility, "FAIL") == 0;
+    wr_log_level ours = reported_as_error || level > LOG_WARNING ? WR_LOG_DEBUG : WR_LOG_WARNING;
+    wr_log(&client->config->logger, ours, "librdkafka: %s", message);
+}
+
+static bool uses_scram(const wr_kafka_client *client) {
+    char mechanism[64];
+    size_t size = sizeof mechanism;
+    return rd_kafka_conf_get(rd_kafka_conf(client->handle), "sasl.mechanisms", mechanism, &size) ==
+               RD_KAFKA_CONF_OK &&
+           strncasecmp(mechanism, "SCRAM", 5) == 0;
+}
+
+static void on_error(rd_kafka_t *handle, int code, const char *reason, void *opaque) {
+    (void)handle;
+    wr_kafka_client *client = opaque;
+    if (code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN) {
+        client->outages++;
+        return;
+    }
+    bool too_old = code == RD_KAFKA_RESP_ERR__AUTHENTICATION && rd_kafka_version() < SCRAM_FIXED_IN &&
+                   uses_scram(client);
+    if (too_old)
+        wr_fail(&client->last_error, WR_FAILED,
+                "%s. If the password is right: SCRAM with Kafka 4 needs librdkafka 2.6.1 or later, and this "
+                "is %s",
+                reason, rd_kafka_version_str());
+    else
+        wr_fail(&client->last_error, WR_FAILED, "%s", reason);
+    if (!client->quiet)
+        wr_log(&client->config->logger, WR_LOG_WARNING, "Kafka: %s", client->last_error.message);
+}
+
+static wr_status set_property(rd_kafka_conf_t *conf, const char *name, const char *value, wr_error *error) {
+    char reason[512];
+    if (rd_kafka_conf_set(conf, name, value, reason, sizeof reason) == RD_KAFKA_CONF_OK) return WR_OK;
+    return wr_fail(error, WR_MISUSE, "kafka.%s: %s", name, reason);
+}
+
+static wr_status configure(rd_kafka_conf_t *conf, const wr_config *config, const wr_kafka_property *defaults,
+                           wr_error *error) {
+    if (!config->brokers) return wr_fail(error, WR_MISUSE, "the setting 'brokers' is required");
+    WR_TRY(set_property(conf, "bootstrap.servers", config->brokers, error));
+    WR_TRY(set_property(conf, "client.id", "windrow", error));
+    WR_TRY(set_property(conf, "socket.keepalive.enable", "true", error));
+    WR_TRY(set_property(conf, "reconnect.backoff.max.ms", "2000", error));
+    for (const wr_kafka_property *ours = defaults; ours->name; ours++)
+        WR_TRY(set_property(conf, ours->name, ours->value, error));
+    for (size_t i = 0; i < config->kafka_names.count; i++) {
+        const char *name = config->kafka_names.items[i], *value = config->kafka_values.items[i];
+        for (const wr_kafka_property *ours = defaults; ours->name; ours++)
+            if (ours->fixed && strcmp(ours->name, name) == 0 && strcasecmp(ours->value, value) != 0)
+                return wr_fail(error, WR_MISUSE, "kafka.%s must stay '%s': exact results depend on it", name,
+                               ours->value);
+        WR_TRY(set_property(conf, name, value, error));
+    }
+    return WR_OK;
+}
+
+wr_status wr_kafka_client_open(wr_kafka_client *client, rd_kafka_type_t type, rd_kafka_conf_t *conf,
+                               const wr_config *config, const wr_kafka_property *defaults, wr_error *error) {
+    client->config = config;
+    rd_kafka_conf_set_opaque(conf, client);
+    rd_kafka_conf_set_log_cb(conf, on_log);
+    rd_kafka_conf_set_error_cb(conf, on_error);
+    wr_status status = configure(conf, config, defaults, error);
+    char reason[512];
+    if (status == WR_OK && !(client->handle = rd_kafka_new(type, conf, reason, sizeof reason)))
+        status = wr_fail(error, WR_MISUSE, "librdkafka refuses these settings: %s", reason);
+    if (status != WR_OK) rd_kafka_conf_destroy(conf);
+    return status;
+}
+
+rd_kafka_resp_err_t wr_kafka_ask_partitions(wr_kafka_client *client, const char *topic, int timeout_ms,
+                                            int32_t *count) {
+    rd_kafka_topic_t *handle = rd_kafka_topic_new(client->handle, topic, NULL);
+    if (!handle) return rd_kafka_last_error();
+    const struct rd_kafka_metadata *metadata;
+    rd_kafka_resp_err_t code = rd_kafka_metadata(client->handle, 0, handle, &metadata, timeout_ms);
+    rd_kafka_topic_destroy(handle);
+    if (code) return code;
+    code = metadata->topic_cnt == 1 ? metadata->topics[0].err : RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
+    if (!code) *count = metadata->topics[0].partition_cnt;
+    rd_kafka_metadata_destroy(metadata);
+    return code;
+}
+
+wr_status wr_kafka_count_partitions(wr_kafka_client *client, const char *topic, int timeout_ms,
+                                    int32_t *count, wr_error *error) {
+    int64_t started = wr_steady_ms();
+    rd_kafka_resp_err_t code;
+    bool missing;
+    int64_t waited = 0;
+    do {
+        code = wr_kafka_ask_partitions(client, topic, (int)(timeout_ms - waited), count);
+        if (!code) return WR_OK;
+        rd_kafka_poll(client->handle, 100);
+        missing = code == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
+        waited = wr_steady_ms() - started;
+        /* A topic made a moment ago takes a moment to reach every broker. */
+    } while (waited < timeout_ms && !(missing && waited > PROBE_STEP_MS));
+    if (missing)
+        return wr_fail(error, WR_FAILED, "the topic '%s' does not exist on %s", topic,
+                       client->config->brokers);
+    if (code > 0)
+        return wr_fail(error, WR_FAILED, "cannot use the topic '%s': %s", topic, rd_kafka_err2str(code));
+    return wr_fail(error, WR_FAILED, "cannot reach Kafka at %s: %s", client->config->brokers,
+                   client->last_error.message[0] ? client->last_error.message : rd_kafka_err2str(code));
+}
