@@ -26,7 +26,7 @@ void wr_sketch_replace(wr_sketch **place, wr_sketch *sketch, size_t *heap_bytes)
 wr_status wr_sketch_merge(wr_sketch **into, const wr_sketch *from, size_t *heap_bytes) {
     if (!from) return WR_OK;
     if (!*into) {
-        wr_sketch *copy = malloc(size_of(from));
+        wr_sketch *copy = wr_sketch_create(from->form, from->item_bytes, from->capacity);
         if (!copy) return WR_NO_MEMORY;
         wr_sketch_replace(into, memcpy(copy, from, size_of(from)), heap_bytes);
         return WR_OK;

@@ -1,0 +1,1 @@
+target_link_options(aggregate_sketch_memory_test PRIVATE -Wl,--wrap=calloc)
