@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(windrow VERSION 0.1.0 LANGUAGES C)
 
 option(WINDROW_EXAMPLES "Build the programs" ${PROJECT_IS_TOP_LEVEL})
+option(WINDROW_JSON "Build windrow-json, where simdjson is found" ON)
 option(WINDROW_TESTS "Build the tests" OFF)
 option(WINDROW_BENCH "Build the benchmarks" OFF)
 option(WINDROW_WERROR "Treat warnings as errors" OFF)
@@ -28,6 +29,12 @@ endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
+if(WINDROW_JSON)
+  pkg_check_modules(SIMDJSON IMPORTED_TARGET GLOBAL simdjson>=3)
+  if(SIMDJSON_FOUND)
+    enable_language(CXX) # here, because it must reach every folder that links windrow-json
+  endif()
+endif()
 
 add_subdirectory(lib)
 if(WINDROW_EXAMPLES)

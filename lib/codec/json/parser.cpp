@@ -1,0 +1,118 @@
+#include "codec/json/parser.h"
+
+#include <charconv>
+#include <cmath>
+#include <simdjson.h>
+
+using simdjson::dom::element;
+using simdjson::dom::element_type;
+
+struct wr_json_parser {
+    simdjson::dom::parser dom;
+};
+
+static_assert(sizeof(element) <= sizeof(wr_json_value::container) && std::is_trivially_copyable_v<element>);
+
+static inline wr_text text_of(std::string_view view) {
+    return wr_span(view.data(), view.size());
+}
+
+[[gnu::always_inline]] static inline void convert(element from, wr_json_value *to) {
+    element_type type = from.type();
+    if (type == element_type::STRING) {
+        to->type = WR_JSON_STRING;
+        to->string = text_of(from.get_string().value_unsafe());
+    } else if (type == element_type::INT64) {
+        to->type = WR_JSON_INTEGER;
+        to->integer = from.get_int64().value_unsafe();
+    } else if (type == element_type::DOUBLE) {
+        to->type = WR_JSON_REAL;
+        to->real = from.get_double().value_unsafe();
+    } else if (type == element_type::OBJECT || type == element_type::ARRAY) {
+        to->type = type == element_type::OBJECT ? WR_JSON_OBJECT : WR_JSON_ARRAY;
+        memcpy(to->container, &from, sizeof from);
+    } else if (type == element_type::BOOL) {
+        to->type = WR_JSON_BOOLEAN;
+        to->boolean = from.get_bool().value_unsafe();
+    } else if (type == element_type::UINT64) {
+        to->type = WR_JSON_UNSIGNED;
+        to->unsigned_integer = from.get_uint64().value_unsafe();
+    } else {
+        to->type = WR_JSON_NULL;
+    }
+}
+
+static const char *describe(simdjson::error_code error) {
+    static_assert(WR_JSON_MAX_DEPTH == 64);
+    switch (error) {
+    case simdjson::DEPTH_ERROR:
+        return "its depth is over the limit of 64";
+    case simdjson::NUMBER_ERROR:
+        return "a number is malformed, or too large for 64 bits";
+    case simdjson::UTF8_ERROR:
+        return "it is not UTF-8";
+    default:
+        return simdjson::error_message(error);
+    }
+}
+
+wr_json_parser *wr_json_parser_create(void) {
+    std::unique_ptr<wr_json_parser> parser(new (std::nothrow) wr_json_parser);
+    /* simdjson refuses the depth that it is given, not the one after. */
+    if (!parser || parser->dom.allocate(1024, WR_JSON_MAX_DEPTH + 1)) return nullptr;
+    return parser.release();
+}
+
+void wr_json_parser_destroy(wr_json_parser *parser) {
+    delete parser;
+}
+
+wr_status wr_json_parse(wr_json_parser *parser, wr_text text, wr_json_value *root, const char **problem) {
+    element parsed;
+    simdjson::error_code error = parser->dom.parse(text.data, text.size).get(parsed);
+    if (error == simdjson::MEMALLOC) return WR_NO_MEMORY;
+    if (error) {
+        *problem = describe(error);
+        return WR_BAD_RECORD;
+    }
+    convert(parsed, root);
+    return WR_OK;
+}
+
+void wr_json_each(const wr_json_value *container, wr_json_visit_fn visit, void *user) {
+    element parent;
+    memcpy(static_cast<void *>(&parent), container->container, sizeof parent);
+    wr_json_value value;
+    if (container->type == WR_JSON_OBJECT) {
+        simdjson::dom::object members = parent.get_object().value_unsafe();
+        for (auto member : members) {
+            convert(member.value, &value);
+            visit(user, text_of(member.key), &value);
+        }
+    } else {
+        simdjson::dom::array items = parent.get_array().value_unsafe();
+        for (element item : items) {
+            convert(item, &value);
+            visit(user, wr_str(""), &value);
+        }
+    }
+}
+
+template <typename Number> static bool read_all(wr_text text, Number &number) {
+    std::from_chars_result read = std::from_chars(text.data, text.data + text.size, number);
+    return read.ec == std::errc() && read.ptr == text.data + text.size;
+}
+
+bool wr_json_read_number(wr_text text, wr_json_value *number) {
+    number->type = WR_JSON_INTEGER;
+    if (read_all(text, number->integer)) return true;
+    number->type = WR_JSON_UNSIGNED;
+    if (read_all(text, number->unsigned_integer)) return true;
+    number->type = WR_JSON_REAL;
+    return read_all(text, number->real) && std::isfinite(number->real);
+}
+
+wr_text wr_json_spell_real(double real, char room[WR_JSON_REAL_BYTES]) {
+    return wr_span(room,
+                   static_cast<size_t>(std::to_chars(room, room + WR_JSON_REAL_BYTES, real).ptr - room));
+}
