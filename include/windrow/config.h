@@ -40,6 +40,10 @@ WR_API WR_CHECKED wr_status wr_config_load(wr_config *config, const char *path, 
 /* Lends a setting's value number `index` as it was set, or its default; NULL when there is none. */
 WR_API const char *wr_config_get(const wr_config *config, const char *name, size_t index);
 
+/* The value of an integer, size or duration that does not repeat, in bytes or milliseconds; -1 for
+ * any other name. */
+WR_API int64_t wr_config_get_number(const wr_config *config, const char *name);
+
 /* Without a log callback the library is silent. librdkafka's and libpq's messages arrive here too. */
 WR_API void wr_config_set_log(wr_config *config, wr_log_fn log, void *user);
 

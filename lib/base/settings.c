@@ -161,8 +161,9 @@ const wr_setting_row wr_setting_rows[] = {
              "How long the engine waits for Postgres to answer before it reconnects and tries again."),
     DURATION("start_timeout", start_timeout_ms, "100ms", "1h", "5s",
              "How long the engine waits for each server at the start before it gives up."),
-    DURATION("stop_timeout", stop_timeout_ms, "0", "1h", "20s",
-             "How long the engine may take to store what it holds, where a stop names no deadline."),
+    DURATION(
+        "stop_timeout", stop_timeout_ms, "0", "1h", "20s",
+        "How long the engine may take to store what it holds, when a program is signalled or destroys it."),
     DURATION("stuck_after", stuck_after_ms, "100ms", "1d", "30s",
              "The engine reports a callback that has run this long."),
 
@@ -241,4 +242,9 @@ const wr_setting_row *wr_setting_find(const char *name) {
 
 const wr_setting *wr_setting_at(size_t index) {
     return index < wr_setting_count ? &wr_setting_rows[index].about : NULL;
+}
+
+int64_t wr_config_get_number(const wr_config *config, const char *name) {
+    const wr_setting_row *row = wr_setting_find(name);
+    return row && row->parse == parse_quantity ? *(const int64_t *)((const char *)config + row->field) : -1;
 }
