@@ -1,0 +1,69 @@
+#include "common/program.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+static void say_list(const char *format, va_list arguments) {
+    char line[2048];
+    vsnprintf(line, sizeof line, format, arguments);
+    for (char *at = line; *at; at++) {
+        if (iscntrl((unsigned char)*at)) *at = ' ';
+    }
+    const char *erase_progress = isatty(STDERR_FILENO) ? "\r\033[K" : "";
+    fprintf(stderr, "%s%s: %s\n", erase_progress, program_invocation_short_name, line);
+}
+
+void say(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    say_list(format, arguments);
+    va_end(arguments);
+}
+
+void die(int code, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    say_list(format, arguments);
+    va_end(arguments);
+    fflush(stdout);
+    _exit(code); /* library threads may still run, so no exit handler may */
+}
+
+void check(wr_status status, const wr_error *error) {
+    if (status == WR_OK) return;
+    die(status == WR_MISUSE ? EXIT_USAGE : EXIT_FAILURE, "%s",
+        error ? error->message : wr_status_text(status));
+}
+
+static void log_line(void *user, wr_log_level level, const char *message) {
+    (void)user;
+    static const char *const labels[] = {
+        [WR_LOG_ERROR] = "error: ", [WR_LOG_WARNING] = "warning: ", [WR_LOG_INFO] = ""};
+    if (level <= WR_LOG_INFO) say("%s%s", labels[level], message);
+}
+
+wr_config *create_config(void) {
+    wr_config *config;
+    check(wr_config_create(&config), NULL);
+    wr_config_set_log(config, log_line, NULL);
+    return config;
+}
+
+void on_stop_signals(void (*handler)(int)) {
+    struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    signal(SIGPIPE, SIG_IGN); /* a log reader that goes away must not cut the stop short */
+}
+
+double steady_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
