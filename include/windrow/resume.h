@@ -14,6 +14,7 @@ typedef struct wr_resume_step {
     int32_t partition;
     int64_t log_start, log_end; /* the oldest offset, and the one after the newest */
     int64_t from_offset, to_offset;
+    int64_t sequence; /* of the checkpoint, by which a later change to it is noticed */
 } wr_resume_step;
 
 /* Changes nothing. Lists a step for `partition` of the config's one topic or, with WR_RESUME_AUTO, for
