@@ -12,7 +12,7 @@ static const char *partition_text, *offset_text, *confirmed;
 
 static const program_option options[] = {
     PROGRAM_PIPELINE_OPTIONS,
-    {"partition", "N", "move this partition, even if its checkpoint lies within the log",
+    {"partition", "N|all", "move this partition, even if its checkpoint lies within the log",
      .value = &partition_text},
     {"offset", "N", "with --partition: go on from here, not from the oldest record", .value = &offset_text},
     {"yes", NULL, "do not ask", .value = &confirmed},
@@ -85,7 +85,9 @@ int main(int argc, char **argv) {
     if (command != argc - 1 || strcmp(argv[command], "resume") != 0)
         die(EXIT_USAGE, "expected the command 'resume' and only options besides; see --help");
     require_settings(config, &about);
-    int32_t partition = (int32_t)number_or_auto("--partition", partition_text, INT32_MAX);
+    bool all = partition_text && strcasecmp(partition_text, "all") == 0;
+    int32_t partition =
+        all ? WR_RESUME_ALL : (int32_t)number_or_auto("--partition", partition_text, INT32_MAX);
     int64_t offset = number_or_auto("--offset", offset_text, INT64_MAX);
 
     wr_resume_step *steps;
@@ -95,8 +97,9 @@ int main(int argc, char **argv) {
     if (count > 0)
         apply_steps(config, steps, count);
     else
-        puts("Every checkpoint lies within its log, so nothing was changed.\n"
-             "If a partition stopped because its topic was made again, name it with --partition N.");
+        puts(
+            "Every checkpoint lies within its log, so nothing was changed.\n"
+            "If a partition stopped because its topic was made again, add --partition N or --partition all.");
     free(steps);
     wr_config_destroy(config);
     return EXIT_SUCCESS;

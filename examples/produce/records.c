@@ -105,7 +105,7 @@ static bool find_element(records *from) {
     if (!first && mark != ',' && mark != ']')
         return input_fail(&from->in, "malformed JSON: expected ',' or ']'");
     input_take(&from->in, 1);
-    if (mark != ']' && skip_space(from) == ']') mark = *input_take(&from->in, 1);
+    if (mark != ']' && skip_space(from) == ']') mark = (unsigned char)*input_take(&from->in, 1);
     from->layout = mark == ']' ? LAYOUT_UNKNOWN : LAYOUT_ARRAY;
     return mark != ']';
 }

@@ -6,7 +6,7 @@
 
 #include <windrow/config.h>
 
-enum { WR_RESUME_AUTO = -1 };
+enum { WR_RESUME_AUTO = -1, WR_RESUME_ALL = -2 };
 
 /* A move of one checkpoint. Forwards it skips offsets for good; backwards it reads them again. */
 typedef struct wr_resume_step {
@@ -17,8 +17,8 @@ typedef struct wr_resume_step {
     int64_t sequence; /* of the checkpoint, by which a later change to it is noticed */
 } wr_resume_step;
 
-/* Changes nothing. Lists a step for `partition` of the config's one topic or, with WR_RESUME_AUTO, for
- * each partition whose checkpoint lies outside its log. A step leads to `offset`, which needs a
+/* Changes nothing. Lists a step for `partition` of the config's one topic; with WR_RESUME_ALL for every
+ * checkpoint; with WR_RESUME_AUTO for each that lies outside its log. A step leads to `offset`, which needs a
  * partition, or with WR_RESUME_AUTO to the oldest record. The caller frees `*steps` with free(). Fails
  * with WR_MISUSE, WR_NO_MEMORY, WR_RETRY or WR_FAILED. */
 WR_API WR_CHECKED wr_status wr_resume_plan(wr_resume_step **steps, size_t *count, const wr_config *config,

@@ -67,12 +67,11 @@ static wr_status read_text(char *text, const char *path, wr_error *error) {
         return wr_fail(error, WR_MISUSE, "%s: a settings file has at most 1 MiB", path);
     if (memchr(text, '\0', size))
         return wr_fail(error, WR_MISUSE, "%s is UTF-16 or not text; save it as UTF-8", path);
-    text[size] = '\0';
     return WR_OK;
 }
 
 wr_status wr_config_load(wr_config *config, const char *path, wr_error *error) {
-    char *text = malloc(MAX_FILE_BYTES + 1);
+    char *text = calloc(1, MAX_FILE_BYTES + 1);
     if (!text) return wr_fail_no_memory(error);
     wr_status status = read_text(text, path, error);
     if (status == WR_OK) {

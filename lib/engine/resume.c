@@ -12,10 +12,10 @@ typedef struct survey {
     size_t count, with_checkpoint;
 } survey;
 
-static wr_status open_store(wr_store **out, const wr_config *config, wr_error *error) {
+static wr_status check_settings(const wr_config *config, wr_error *error) {
     if (!config->pipeline || !config->brokers || config->topics.count == 0)
         return wr_fail(error, WR_MISUSE, "resuming needs the settings pipeline, brokers and topic");
-    return wr_postgres_store_create(out, config, -1, error);
+    return WR_OK;
 }
 
 static wr_status survey_log(survey *all, const wr_config *config, wr_error *error) {
@@ -71,10 +71,11 @@ static wr_status survey_both(survey *all, wr_store *store, const wr_config *conf
     return WR_OK;
 }
 
-static void keep_misfits(survey *all) {
+static void keep_movable(survey *all, bool sound_ones_too) {
     size_t kept = 0;
     for (const wr_resume_step *step = all->steps; step < all->steps + all->count; step++) {
-        if (step->from_offset >= 0 && is_outside_log(step, step->from_offset)) all->steps[kept++] = *step;
+        if (step->from_offset < 0) continue;
+        if (sound_ones_too || is_outside_log(step, step->from_offset)) all->steps[kept++] = *step;
     }
     all->count = kept;
 }
@@ -101,18 +102,19 @@ wr_status wr_resume_plan(wr_resume_step **steps, size_t *count, const wr_config 
                          int64_t offset, wr_error *error) {
     *steps = NULL;
     *count = 0;
-    if (partition == WR_RESUME_AUTO && offset != WR_RESUME_AUTO)
+    if (partition < 0 && offset != WR_RESUME_AUTO)
         return wr_fail(error, WR_MISUSE, "an offset belongs to one partition: name that too");
-    if (partition != WR_RESUME_AUTO && config->topics.count > 1)
+    if (partition >= 0 && config->topics.count > 1)
         return wr_fail(error, WR_MISUSE, "a partition belongs to one topic: name only that");
 
+    WR_TRY(check_settings(config, error));
     wr_store *store;
-    WR_TRY(open_store(&store, config, error));
+    WR_TRY(wr_postgres_store_create(&store, config, -1, error));
     survey all = {0};
     wr_status status = survey_both(&all, store, config, error);
     store->ops->destroy(store);
-    if (status == WR_OK && partition == WR_RESUME_AUTO) keep_misfits(&all);
-    if (status == WR_OK && partition != WR_RESUME_AUTO)
+    if (status == WR_OK && partition < 0) keep_movable(&all, partition == WR_RESUME_ALL);
+    if (status == WR_OK && partition >= 0)
         status = keep_one(&all, config->topics.items[0], partition, offset, error);
     if (status != WR_OK) {
         free(all.steps);
@@ -132,8 +134,9 @@ static const char *reason_for(const wr_resume_step *step) {
 wr_status wr_resume_apply(const wr_config *config, const wr_resume_step *step, wr_error *error) {
     if (is_outside_log(step, step->to_offset))
         return wr_fail(error, WR_MISUSE, "offset %" PRId64 " is outside the log", step->to_offset);
+    WR_TRY(check_settings(config, error));
     wr_store *store;
-    WR_TRY(open_store(&store, config, error));
+    WR_TRY(wr_postgres_store_create(&store, config, -1, error));
     wr_assignment partition = {config->pipeline, step->topic, step->partition};
     bool moved = false;
     wr_status status = wr_postgres_move_checkpoint(store, &partition, step->sequence, step->to_offset,
