@@ -32,9 +32,22 @@ static char *bare_value(char *after_equals) {
     return !*rest || *rest == '#' ? value + 1 : NULL;
 }
 
+/* Text copied from a web page brings no-break spaces. Quotes keep them. */
+static void plain_spaces(char *line) {
+    char *to = line;
+    const char *from = line;
+    while (*from && *from != '"' && *from != '\'') {
+        bool no_break = from[0] == '\xC2' && from[1] == '\xA0';
+        *to++ = no_break ? ' ' : *from;
+        from += no_break ? 2 : 1;
+    }
+    memmove(to, from, strlen(from) + 1);
+}
+
 static wr_status set_line(wr_config *config, char *line, wr_error *error) {
     static const char byte_order_mark[] = "\xEF\xBB\xBF"; /* of any line, since files get concatenated */
     if (strncmp(line, byte_order_mark, strlen(byte_order_mark)) == 0) line += strlen(byte_order_mark);
+    plain_spaces(line);
     line = trim(line);
     if (!*line || *line == '#' || *line == ';') return WR_OK;
     char *equals = strchr(line, '=');

@@ -177,7 +177,7 @@ static void a_file_reads_as_people_save_it(void **state) {
     (void)state;
     assert_ok(load_bytes(wr_str("\xEF\xBB\xBF# settings\r\n\r\n  Window\t=\t1m  # fine\r\nwindow=1h\r"
                                 "postgres = host=db password=a#b\n; old\njson.where = 'note=a # b' # c\n"
-                                "pipeline = \"web\"")));
+                                "pipeline =\xC2\xA0\"web\"")));
     assert_int_equal(config->windows.count, 2);
     assert_string_equal(config->postgres, "host=db password=a#b");
     assert_string_equal(wr_config_get(config, "json.where", 0), "note=a # b");
