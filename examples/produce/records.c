@@ -119,8 +119,9 @@ bool next_record(records *from, wr_text *out) {
             size_t at = after_blanks(in, 0);
             if (opens_pretty_object(in, at)) return take_value(from, out);
             if (!opens_array(in, at)) {
-                from->layout = LAYOUT_LINES;
-                continue;
+                bool remark = memchr("#/`", input_peek(in, at), 3); /* an array may still follow */
+                if (!remark) from->layout = LAYOUT_LINES;
+                return take_line(in, out);
             }
         }
         if (find_element(from)) return take_value(from, out);
