@@ -37,26 +37,21 @@ static wr_status read_number(wr_partition *out, const char *what, wr_text text, 
     return status == WR_BAD_RECORD ? reject_piece(out, what, text, "is not a finite number") : status;
 }
 
-static wr_status apply_numbers(wr_partition *out, wr_series *series, wr_text values, dialect rules) {
+static inline wr_level level_of(const wr_series *series, wr_text number, dialect rules) {
+    if (rules != STATSD || series->kind != WR_GAUGE) return WR_LEVEL_NONE;
+    return number.data[0] == '+' || number.data[0] == '-' ? WR_LEVEL_CHANGE : WR_LEVEL_SET;
+}
+
+static wr_status apply_values(wr_partition *out, wr_series *series, wr_text values, dialect rules) {
+    if (series->kind == WR_DISTINCT) return wr_series_update(out, series, &(wr_value){.member = values});
     while (values.data) {
         wr_text text = wr_cut(&values, ':');
         wr_value value = {.weight = series->weight};
         WR_TRY(read_number(out, "the value", text, &value));
-        if (rules == STATSD && series->kind == WR_GAUGE)
-            value.level = text.data[0] == '+' || text.data[0] == '-' ? WR_LEVEL_CHANGE : WR_LEVEL_SET;
+        value.level = level_of(series, text, rules);
         WR_TRY(wr_series_update(out, series, &value));
     }
     return WR_OK;
-}
-
-static inline wr_status apply_values(wr_partition *out, wr_series *series, wr_text values, dialect rules) {
-    wr_value value = {.weight = series->weight};
-    if (series->kind == WR_DISTINCT)
-        value.member = values;
-    else if (!wr_decimal_read_digits(values, &value.integer))
-        return apply_numbers(out, series, values, rules);
-    if (rules == STATSD && series->kind == WR_GAUGE) value.level = WR_LEVEL_SET;
-    return wr_series_update(out, series, &value);
 }
 
 static wr_status read_kind(wr_partition *out, wr_text type, wr_kind *kind) {
@@ -208,7 +203,9 @@ static inline bool take_usual_time(wr_text *tail, int64_t *seconds) {
 static inline wr_status apply_line(wr_partition *out, wr_text line, dialect rules) {
     const char *end = wr_end_of(line), *colon = memchr(line.data, ':', line.size);
     if (!colon) return parse_line(out, line, NULL, rules);
-    const char *bar = colon + 1;
+    int64_t integer = 0;
+    size_t digits = wr_decimal_peek_digits(wr_between(colon + 1, end), &integer);
+    const char *bar = colon + 1 + digits;
     while (bar < end && *bar != '|') bar++;
 
     wr_spelling spelling = {wr_between(line.data, colon), wr_between(bar, end)};
@@ -217,7 +214,12 @@ static inline wr_status apply_line(wr_partition *out, wr_text line, dialect rule
     wr_series *series = wr_series_find(out, &spelling);
     if (!series) return parse_line(out, line, wr_end_of(spelling.tail), rules);
     if (timed) WR_TRY(wr_set_time(out, seconds, WR_SECONDS));
-    return apply_values(out, series, wr_between(colon + 1, bar), rules);
+
+    wr_text values = wr_between(colon + 1, bar);
+    if (digits == 0 || digits != values.size || series->kind == WR_DISTINCT)
+        return apply_values(out, series, values, rules);
+    wr_value value = {.integer = integer, .weight = series->weight, .level = level_of(series, values, rules)};
+    return wr_series_update(out, series, &value);
 }
 
 static inline bool is_blank(char character) {

@@ -37,6 +37,20 @@ static void integers_keep_all_their_bits(void **state) {
     assert_true(beyond.integer == 0 && beyond.real == 0x1p63);
 }
 
+static void peeking_agrees_with_strtoll(void **state) {
+    (void)state;
+    uint64_t seed = 3;
+    for (int round = 0; round < 100000; round++) {
+        char text[9] = "";
+        for (size_t at = 0; at < 8; at++)
+            text[at] = (char)(next_random(&seed) % 5 ? '0' + next_random(&seed) % 10 : next_random(&seed));
+        size_t digits = strspn(text, "0123456789") % 8;
+        int64_t integer = 0;
+        assert_int_equal(wr_decimal_peek_digits(wr_span(text, 8), &integer), digits);
+        if (digits) assert_int_equal(integer, strtoll(text, NULL, 10));
+    }
+}
+
 static void all_else_is_refused(void **state) {
     (void)state;
     static const char *const texts[] = {"",   "-",   ".",   "-.",  "1.2.3", "--1",   "1-", "e5",
@@ -50,6 +64,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(fractions_round_as_strtod_does),
         cmocka_unit_test(integers_keep_all_their_bits),
+        cmocka_unit_test(peeking_agrees_with_strtoll),
         cmocka_unit_test(all_else_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
