@@ -2,6 +2,7 @@
 #ifndef WR_PARTITION_BATCH_H
 #define WR_PARTITION_BATCH_H
 
+#include "aggregate/series_id.h"
 #include "aggregate/series_map.h"
 
 #include <windrow/driver.h>
@@ -13,11 +14,6 @@ typedef struct wr_position {
     uint64_t last_fingerprint;
     int64_t watermark_ms; /* 0 until there is one */
 } wr_position;
-
-/* The stored name of a series: a hash of the pipeline's name and the identity. */
-typedef struct wr_series_id {
-    uint8_t bytes[16];
-} wr_series_id;
 
 typedef struct wr_batch_row {
     wr_series_id id;

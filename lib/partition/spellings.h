@@ -1,0 +1,66 @@
+/* Series by the raw bytes that spelt them. Only a cache: forgetting it changes no result. */
+#ifndef WR_PARTITION_SPELLINGS_H
+#define WR_PARTITION_SPELLINGS_H
+
+#include "aggregate/series_map.h"
+#include "base/arena.h"
+
+#include <windrow/processor.h>
+
+typedef struct wr_spelt_series {
+    wr_series series;
+    uint64_t window_serial; /* of the window that `entry` is in */
+    wr_entry *entry;
+    uint32_t key_size, head_size, tail_size, identity_size;
+    size_t staged_at; /* of a series that is not remembered: where the stage holds its identity */
+    bool remembered;
+    char bytes[]; /* of one that is: key, head, tail, identity */
+} wr_spelt_series;
+
+typedef struct wr_spelling_slot {
+    uint64_t hash;
+    wr_spelt_series *series;
+} wr_spelling_slot;
+
+typedef struct wr_spellings {
+    wr_spelling_slot *slots;
+    size_t mask, count;
+    wr_arena arena;
+    bool outgrown; /* a spelling found no room: time to start afresh */
+} wr_spellings;
+
+static inline wr_text wr_spelt_identity(const wr_spelt_series *spelt) {
+    return wr_span(spelt->bytes + spelt->key_size + spelt->head_size + spelt->tail_size,
+                   spelt->identity_size);
+}
+
+static inline uint64_t wr_spelling_hash(const wr_spelling *spelling, uint64_t key_seed) {
+    return wr_text_hash(spelling->head, key_seed) + 31 * wr_text_hash(spelling->tail, key_seed);
+}
+
+static inline wr_spelt_series *wr_spellings_find(const wr_spellings *spellings, wr_text key,
+                                                 const wr_spelling *spelling, uint64_t key_seed) {
+    if (!spellings->slots) return NULL;
+    uint64_t hash = wr_spelling_hash(spelling, key_seed);
+    for (size_t at = hash & spellings->mask; spellings->slots[at].series; at = (at + 1) & spellings->mask) {
+        if (spellings->slots[at].hash != hash) continue;
+        wr_spelt_series *spelt = spellings->slots[at].series;
+        const char *head = spelt->bytes + spelt->key_size;
+        if (wr_text_equal(wr_span(spelt->bytes, spelt->key_size), key) &&
+            wr_text_equal(wr_span(head, spelt->head_size), spelling->head) &&
+            wr_text_equal(wr_span(head + spelt->head_size, spelt->tail_size), spelling->tail))
+            return spelt;
+    }
+    return NULL;
+}
+
+static inline size_t wr_spellings_bytes(const wr_spellings *spellings) {
+    return spellings->arena.bytes + (spellings->slots ? (spellings->mask + 1) * sizeof *spellings->slots : 0);
+}
+
+/* NULL when out of memory. */
+wr_spelt_series *wr_spellings_add(wr_spellings *spellings, wr_text key, const wr_spelling *spelling,
+                                  uint64_t key_seed, wr_text identity);
+void wr_spellings_free(wr_spellings *spellings);
+
+#endif
