@@ -2,6 +2,7 @@
 #ifndef WR_ENGINE_MEMORY_STORE_H
 #define WR_ENGINE_MEMORY_STORE_H
 
+#include "base/arena.h"
 #include "flush/store.h"
 #include "partition/windows.h"
 
