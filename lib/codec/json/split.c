@@ -1,6 +1,7 @@
 #include "codec/json/split.h"
 
 #include "base/error.h"
+#include "codec/split.h"
 
 typedef struct splitter {
     wr_json_parser *parser;
@@ -22,13 +23,13 @@ static inline const char *skip_blanks(const char *at, const char *end) {
 
 /* Files that were joined carry a byte order mark in the middle too. */
 static inline const char *skip_blanks_and_marks(const char *at, const char *end) {
-    while (at = skip_blanks(at, end), end - at >= 3 && memcmp(at, "\xEF\xBB\xBF", 3) == 0) at += 3;
+    while (at = skip_blanks(at, end), wr_starts_with(wr_between(at, end), "\xEF\xBB\xBF")) at += 3;
     return at;
 }
 
 static inline wr_text trimmed(const char *at, const char *end) {
     while (end > at && is_blank(end[-1])) end--;
-    return wr_span(at, (size_t)(end - at));
+    return wr_between(at, end);
 }
 
 static inline const char *line_end(const char *at, const char *end) {

@@ -1,5 +1,7 @@
 #include "codec/json/value.h"
 
+#include "codec/split.h"
+
 #include <math.h>
 
 enum { SHOWN_BYTES = 80, BILLION = 1000000000 };
@@ -11,7 +13,7 @@ wr_json_value wr_json_unquote(const wr_json_value *string) {
     wr_json_value number = {.type = WR_JSON_NULL};
     if (at == end || (end - at == 1 && *at == '-')) return number;
     if (end - at > 1 && at[0] == '+' && at[1] != '-') at++;
-    return wr_json_read_number(wr_span(at, (size_t)(end - at)), &number) ? number : *string;
+    return wr_json_read_number(wr_between(at, end), &number) ? number : *string;
 }
 
 static wr_text spell_whole(uint64_t magnitude, bool negative, wr_json_room *room) {
@@ -21,7 +23,7 @@ static wr_text spell_whole(uint64_t magnitude, bool negative, wr_json_room *room
         magnitude /= 10;
     } while (magnitude);
     if (negative) *--at = '-';
-    return wr_span(at, (size_t)(end - at));
+    return wr_between(at, end);
 }
 
 wr_text wr_json_spell(const wr_json_value *value, wr_json_room *room) {
@@ -88,8 +90,7 @@ static int64_t whole_part(const wr_json_value *written, double real) {
     const char *point =
         written->type == WR_JSON_STRING ? memchr(written->string.data, '.', written->string.size) : NULL;
     wr_json_value digits;
-    if (point &&
-        wr_json_read_number(wr_span(written->string.data, (size_t)(point - written->string.data)), &digits) &&
+    if (point && wr_json_read_number(wr_between(written->string.data, point), &digits) &&
         digits.type == WR_JSON_INTEGER && digits.integer == whole - 1)
         return digits.integer;
     return whole;
