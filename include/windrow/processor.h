@@ -87,10 +87,11 @@ typedef enum wr_level { WR_LEVEL_NONE, WR_LEVEL_SET, WR_LEVEL_CHANGE } wr_level;
  * at most one is set. */
 typedef struct wr_value {
     int64_t integer;
-    double real;    /* summed exactly when it is a whole number below 2^63 */
-    double weight;  /* 1 / sample rate; 0 means 1. Scales a counter's sum, a histogram's sum and count */
-    wr_text member; /* of a distinct count */
-    wr_level level; /* of a gauge */
+    double real;      /* summed exactly when it is a whole number below 2^63 */
+    double weight;    /* 1 / sample rate; 0 means 1. Scales a counter's sum, a histogram's sum and count */
+    wr_text member;   /* of a distinct count */
+    wr_level level;   /* of a gauge */
+    bool is_unsigned; /* `integer` holds the bits of a uint64_t */
 } wr_value;
 
 WR_API wr_status wr_update(wr_partition *out, wr_kind kind, wr_text name, const wr_tag *tags,

@@ -29,6 +29,7 @@ typedef struct wr_sample {
     double weight; /* of a histogram value; 1 otherwise */
     int64_t time_ns, offset;
     bool is_whole; /* else the sum gains value * weight */
+    bool is_large; /* in place of `is_whole`, when `whole` holds the bits of a uint64_t */
 } wr_sample;
 
 static inline bool wr_kind_has_sketch(wr_kind kind) {
@@ -62,6 +63,8 @@ static inline wr_status wr_cell_add(wr_cell *cell, wr_kind kind, const wr_sample
     cell->count += sample->weight;
     if (sample->is_whole)
         cell->whole += sample->whole;
+    else if (sample->is_large)
+        cell->whole += (uint64_t)sample->whole;
     else
         wr_cell_add_fraction(cell, kind, sample->value * sample->weight);
     cell->min = sample->value < cell->min ? sample->value : cell->min;

@@ -118,9 +118,11 @@ static inline wr_status make_sample(wr_partition *out, wr_sample *sample, wr_kin
         return WR_OK;
     }
     bool weighted = value->weight != 0 && value->weight != 1 && kind != WR_GAUGE;
-    if (value->real == 0 && !weighted) return WR_OK;
+    bool large = value->is_unsigned && value->integer < 0;
+    if (value->real == 0 && !weighted && !large) return WR_OK;
 
-    double number = value->real + (double)value->integer, weight = weighted ? value->weight : 1;
+    double number = large ? (double)(uint64_t)value->integer : value->real + (double)value->integer;
+    double weight = weighted ? value->weight : 1;
     if (!isfinite(number)) return wr_reject(out, "the value is not a finite number");
     if (fabs(number) > WR_MAX_MAGNITUDE)
         return wr_reject(out, "the value is over the limit of %g in magnitude", WR_MAX_MAGNITUDE);
@@ -129,8 +131,10 @@ static inline wr_status make_sample(wr_partition *out, wr_sample *sample, wr_kin
                          WR_MAX_WEIGHT);
     wr_sample_set_real(sample, number, weight);
     int64_t exact; /* a double would round an integer above 2^53 */
-    if (value->real == 0 && weight == (double)(int64_t)weight &&
-        !__builtin_mul_overflow(value->integer, (int64_t)weight, &exact))
+    if (large && !weighted)
+        sample->whole = value->integer, sample->is_large = true;
+    else if (!large && value->real == 0 && weight == (double)(int64_t)weight &&
+             !__builtin_mul_overflow(value->integer, (int64_t)weight, &exact))
         sample->whole = exact, sample->is_whole = true;
     if (kind == WR_HISTOGRAM)
         sample->weight = weight;

@@ -126,7 +126,7 @@ static inline wr_status measure(const event *self, const wr_json_value *value) {
     else if (value->type == WR_JSON_REAL)
         amount.real = value->real;
     else if (value->type == WR_JSON_UNSIGNED)
-        amount.real = (double)value->unsigned_integer;
+        amount = (wr_value){.integer = (int64_t)value->unsigned_integer, .is_unsigned = true};
     else if (value->type == WR_JSON_NULL)
         return WR_OK;
     else
