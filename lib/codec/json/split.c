@@ -80,7 +80,7 @@ static const char *container_end(const char *at, const char *end) {
 /* A broken event takes with it the lines that continue it, or objects nested in it would count. */
 static const char *broken_end(const splitter *self, const char *at) {
     const char *stop = line_end(at, self->end), *margin = at;
-    if (*at != '{' && *at != '[') return stop;
+    if ((*at != '{' && *at != '[') || find_delimiter(at + 1, stop, false)) return stop;
     while (margin > self->start && (margin[-1] == ' ' || margin[-1] == '\t')) margin--;
     while (stop < self->end) {
         const char *next = skip_blanks(stop, self->end);
