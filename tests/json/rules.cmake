@@ -1,0 +1,13 @@
+# These are NAME_suite.c, not NAME_test.c, so that they are built only along with windrow-json.
+if(TARGET windrow_json_static)
+  add_library(json_test_support STATIC json/run.c)
+  target_link_libraries(json_test_support PUBLIC windrow_json_static test_support)
+  file(GLOB json_suites CONFIGURE_DEPENDS json/*_suite.c)
+  foreach(suite ${json_suites})
+    string(REGEX REPLACE ".*/(.*)_suite.c" "json_\\1_test" name ${suite})
+    add_executable(${name} ${suite})
+    target_link_libraries(${name} PRIVATE json_test_support)
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES LABELS json TIMEOUT 180)
+  endforeach()
+endif()
