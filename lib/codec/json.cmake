@@ -11,7 +11,7 @@ set_target_properties(windrow_json_objects PROPERTIES CXX_STANDARD 17 CXX_VISIBI
 
 # The shared core hides its helpers, so the shared library carries those that it uses.
 add_library(windrow_json SHARED $<TARGET_OBJECTS:windrow_json_objects>
-            base/buffer.c base/error.c base/log.c base/nearest.c)
+            base/error.c base/log.c base/nearest.c)
 target_include_directories(windrow_json PRIVATE .)
 target_compile_definitions(windrow_json PRIVATE WR_VERSION="${PROJECT_VERSION}")
 target_link_libraries(windrow_json PUBLIC windrow)

@@ -4,17 +4,13 @@
 
 typedef struct event {
     wr_partition *out;
-    const wr_json_plan *plan;
-    wr_buffer *tags; /* a tag_header and its bytes for each: the spelling that finds the series */
-    size_t tag_count;
-    uint32_t at; /* the tag or metric in hand */
     wr_status status;
+    const wr_json_path *field; /* in hand */
+    wr_kind kind;              /* of the metric in hand */
+    size_t tag_count;
+    wr_tag tags[WR_MAX_TAGS];
+    wr_json_room rooms[WR_MAX_TAGS];
 } event;
-
-typedef struct tag_header {
-    uint16_t tag, size;
-} tag_header;
-_Static_assert(WR_MAX_TAG_VALUE_BYTES <= UINT16_MAX, "a tag value's size must fit its header");
 
 /* An array stands for each of its elements. */
 static inline void each_value(const wr_json_value *value, wr_json_visit_fn visit, void *user) {
@@ -64,19 +60,11 @@ static wr_status set_key(wr_partition *out, const wr_json_plan *plan, const wr_j
 }
 
 static inline wr_status append_tag(event *self, const wr_json_value *value) {
-    const wr_json_path *field = self->plan->tags[self->at];
-    wr_json_room room;
-    wr_text text;
-    WR_TRY(spell_scalar(self->out, field, value, &room, &text));
-    if (text.size > WR_MAX_TAG_VALUE_BYTES)
-        return wr_reject(self->out, "the length of the tag value \"%.*s\" is %zu, over the limit of %d",
-                         (int)field->text.size, field->text.data, text.size, WR_MAX_TAG_VALUE_BYTES);
-    if (self->tag_count++ == WR_MAX_TAGS)
+    if (self->tag_count == WR_MAX_TAGS)
         return wr_reject(self->out, "the number of tags is over the limit of %d", WR_MAX_TAGS);
-    tag_header header = {(uint16_t)self->at, (uint16_t)text.size};
-    wr_buffer_append(self->tags, &header, sizeof header);
-    wr_buffer_append(self->tags, text.data, text.size);
-    return self->tags->failed ? WR_NO_MEMORY : WR_OK;
+    size_t at = self->tag_count++;
+    self->tags[at].name = self->field->text;
+    return spell_scalar(self->out, self->field, value, &self->rooms[at], &self->tags[at].value);
 }
 
 static inline void add_tag(void *user, wr_text unnamed, const wr_json_value *value) {
@@ -85,35 +73,15 @@ static inline void add_tag(void *user, wr_text unnamed, const wr_json_value *val
     if (self->status == WR_OK && !wr_json_is_absent(value)) self->status = append_tag(self, value);
 }
 
-static wr_status define_series(const event *self, wr_series **series, const wr_spelling *spelling) {
-    wr_tag tags[WR_MAX_TAGS];
-    const char *at = spelling->head.data;
-    for (size_t i = 0; i < self->tag_count; i++) {
-        tag_header header;
-        memcpy(&header, at, sizeof header);
-        tags[i] = (wr_tag){self->plan->tags[header.tag]->text, wr_span(at + sizeof header, header.size)};
-        at += sizeof header + header.size;
-    }
-    const wr_json_metric *metric =
-        self->at < self->plan->metric_count ? &self->plan->metrics[self->at] : NULL;
-    return wr_series_define(self->out, series, spelling, metric ? metric->kind : WR_COUNTER,
-                            metric ? metric->field->text : wr_str(WR_JSON_EVENTS), tags, self->tag_count);
-}
-
-/* The metric after the plan's last is the counter of events. */
 static inline wr_status update(const event *self, const wr_value *value) {
-    wr_spelling spelling = {wr_buffer_text(self->tags), wr_span(&self->at, sizeof self->at)};
-    wr_series *series = wr_series_find(self->out, &spelling);
-    if (!series) WR_TRY(define_series(self, &series, &spelling));
-    return wr_series_update(self->out, series, value);
+    return wr_update(self->out, self->kind, self->field->text, self->tags, self->tag_count, value);
 }
 
 static inline wr_status measure(const event *self, const wr_json_value *value) {
-    const wr_json_metric *metric = &self->plan->metrics[self->at];
     wr_value amount = {0};
     wr_json_room room;
-    if (metric->kind == WR_DISTINCT) {
-        WR_TRY(spell_scalar(self->out, metric->field, value, &room, &amount.member));
+    if (self->kind == WR_DISTINCT) {
+        WR_TRY(spell_scalar(self->out, self->field, value, &room, &amount.member));
         return update(self, &amount);
     }
     wr_json_value unquoted;
@@ -130,7 +98,7 @@ static inline wr_status measure(const event *self, const wr_json_value *value) {
     else if (value->type == WR_JSON_NULL)
         return WR_OK;
     else
-        return wr_json_reject(self->out, metric->field->text, value, "not a number");
+        return wr_json_reject(self->out, self->field->text, value, "not a number");
     return update(self, &amount);
 }
 
@@ -140,8 +108,7 @@ static inline void add_measure(void *user, wr_text unnamed, const wr_json_value 
     if (self->status == WR_OK && !wr_json_is_absent(value)) self->status = measure(self, value);
 }
 
-wr_status wr_json_event_apply(wr_partition *out, const wr_json_plan *plan, const wr_json_value *values,
-                              wr_buffer *scratch) {
+wr_status wr_json_event_apply(wr_partition *out, const wr_json_plan *plan, const wr_json_value *values) {
     if (!passes_filters(plan, values)) {
         wr_ignore(out);
         return WR_OK;
@@ -151,13 +118,19 @@ wr_status wr_json_event_apply(wr_partition *out, const wr_json_plan *plan, const
                                 plan->locale));
     WR_TRY(set_key(out, plan, values));
 
-    wr_buffer_truncate(scratch, 0);
-    if (!wr_buffer_reserve(scratch, 1)) return WR_NO_MEMORY; /* no spelling points at NULL */
-    event self = {.out = out, .plan = plan, .tags = scratch};
-    for (self.at = 0; self.at < plan->tag_count; self.at++)
-        each_value(&values[plan->tags[self.at]->index], add_tag, &self);
-    for (self.at = 0; self.at < plan->metric_count; self.at++)
-        each_value(&values[plan->metrics[self.at].field->index], add_measure, &self);
+    event self; /* no initialiser, which would clear every tag */
+    self.out = out;
+    self.status = WR_OK;
+    self.tag_count = 0;
+    for (size_t i = 0; i < plan->tag_count; i++) {
+        self.field = plan->tags[i];
+        each_value(&values[self.field->index], add_tag, &self);
+    }
+    for (size_t i = 0; i < plan->metric_count; i++) {
+        self.field = plan->metrics[i].field;
+        self.kind = plan->metrics[i].kind;
+        each_value(&values[self.field->index], add_measure, &self);
+    }
     WR_TRY(self.status);
-    return update(&self, &(wr_value){.integer = 1});
+    return wr_count(out, wr_str(WR_JSON_EVENTS), self.tags, self.tag_count, 1);
 }

@@ -21,7 +21,6 @@ typedef struct reader {
     json_processor *processor;
     wr_partition *out; /* during a record */
     wr_json_parser *parser;
-    wr_buffer scratch;
     wr_json_value values[];
 } reader;
 
@@ -51,7 +50,7 @@ static wr_status apply_event(reader *self, const wr_json_value *event) {
     wr_json_plan_find(&processor->plan, event, self->values);
     if (wr_json_survey_is_open(&processor->survey))
         wr_json_survey_add(&processor->survey, self->out, event, self->values);
-    return wr_json_event_apply(self->out, &processor->plan, self->values, &self->scratch);
+    return wr_json_event_apply(self->out, &processor->plan, self->values);
 }
 
 static wr_status read_part(void *user, wr_text part, const wr_json_value *event, const char *problem) {
@@ -131,7 +130,6 @@ void wr_json_processor_destroy(wr_processor *processor) {
     for (reader *each = self->readers, *next; each; each = next) {
         next = each->next;
         wr_json_parser_destroy(each->parser);
-        wr_buffer_free(&each->scratch);
         free(each);
     }
     if (self->has_key) pthread_key_delete(self->own_reader);
