@@ -83,6 +83,15 @@ static void depth_is_limited(void **state) {
     }
 }
 
+static void a_flood_of_bad_events_ends_in_one_dead_letter(void **state) {
+    (void)state;
+    char record[40000], *at = stpcpy(record, "{}\n");
+    for (int i = 0; i < 15000; i++) at = stpcpy(at, "x\n");
+    run result = run_record("", record);
+    assert_string_equal(result.rows, "k/events{} 1 1\n");
+    assert_int_equal(result.dead_letters, 10001);
+}
+
 /* Whatever comes before them, lines that start at the margin and are whole must count. */
 static void damage_never_reaches_the_next_line(void **state) {
     (void)state;
@@ -112,6 +121,7 @@ int main(void) {
         cmocka_unit_test(records_without_events_leave_nothing),
         cmocka_unit_test(schema_registry_framing_is_skipped),
         cmocka_unit_test(depth_is_limited),
+        cmocka_unit_test(a_flood_of_bad_events_ends_in_one_dead_letter),
         cmocka_unit_test(damage_never_reaches_the_next_line),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

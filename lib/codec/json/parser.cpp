@@ -49,6 +49,9 @@ static const char *describe(simdjson::error_code error) {
         return "its depth is over the limit of 64";
     case simdjson::NUMBER_ERROR:
         return "a number is malformed, or too large for 64 bits";
+    case simdjson::TAPE_ERROR:
+        return "it is cut short, has a comma or bracket out of place, or holds what JSON lacks, such as NaN, "
+               "Infinity, a comment or unquoted text";
     case simdjson::UTF8_ERROR:
         return "it is not UTF-8";
     default:
