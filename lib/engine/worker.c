@@ -31,6 +31,8 @@ static void on_assigned(void *user, wr_feed *feed) {
     if (!feed) {
         worker->has_joined = true;
         crew->context.stats.rebalances++;
+        for (size_t i = 0; i < worker->lane_count; i++)
+            worker->lanes[i]->partition.topic_partitions = worker->lanes[i]->feed->topic_partitions;
         return;
     }
     wr_goal *goal = crew->shared->goal_count ? goal_of(crew->shared, feed) : NULL;
