@@ -1,0 +1,71 @@
+/* The inside of the Kafka source. Group events arrive on librdkafka's consumer queue, and records on
+ * a queue of our own to which the partitions are forwarded, so that each can be served alone. */
+#ifndef WR_KAFKA_CONSUMER_H
+#define WR_KAFKA_CONSUMER_H
+
+#include "flush/source.h"
+#include "kafka/client.h"
+
+typedef struct wr_kafka_feed {
+    wr_feed feed;
+    int64_t next_offset;   /* to fetch; -1 for the oldest */
+    int64_t mirror_offset; /* not yet told to the group, or -1 */
+    bool is_wanted;
+    bool is_fetching; /* assigned in librdkafka */
+    bool is_live;     /* and from where it was last started, so its records are passed on */
+    bool is_revoked;
+} wr_kafka_feed;
+
+typedef struct wr_kafka_topic {
+    wr_kafka_feed **feeds; /* by partition; NULL where not ours */
+    int32_t capacity, partitions;
+} wr_kafka_topic;
+
+typedef struct wr_kafka_consumer {
+    wr_kafka_client client;
+    wr_source source;
+    rd_kafka_queue_t *group_queue, *record_queue;
+    int wake_fd;
+    wr_kafka_topic *topics; /* as in the config */
+
+    bool is_eager, was_assigned, is_revoking, is_rebalancing, is_leaving;
+    bool must_reassign, must_mirror, must_rejoin, is_unsubscribed;
+    int64_t mirror_after_ms, rejoin_after_ms;
+    uint64_t outages_handled;
+
+    /* Within one poll. */
+    const rd_kafka_topic_t *last_topic;
+    wr_kafka_feed *last_feed;
+    bool served_records, ended_early;
+} wr_kafka_consumer;
+
+static inline wr_kafka_consumer *wr_consumer_of(wr_source *source) {
+    return (wr_kafka_consumer *)((char *)source - offsetof(wr_kafka_consumer, source));
+}
+
+/* group.c: who owns what, and what is being fetched. */
+void wr_consumer_on_rebalance(rd_kafka_t *handle, rd_kafka_resp_err_t event,
+                              rd_kafka_topic_partition_list_t *list, void *opaque);
+wr_kafka_feed *wr_consumer_find(const wr_kafka_consumer *consumer, const char *topic, int32_t partition);
+/* Walks the feeds from a zeroed cursor; NULL at the end. */
+typedef struct wr_feed_cursor {
+    size_t topic;
+    int32_t partition;
+} wr_feed_cursor;
+wr_kafka_feed *wr_consumer_next_feed(const wr_kafka_consumer *consumer, wr_feed_cursor *cursor);
+rd_kafka_resp_err_t wr_consumer_subscribe(wr_kafka_consumer *consumer);
+void wr_consumer_reassign(wr_kafka_consumer *consumer);
+void wr_consumer_release(wr_source *source);
+void wr_consumer_rejoin_if_asked(wr_kafka_consumer *consumer);
+void wr_consumer_mirror_offsets(wr_kafka_consumer *consumer);
+
+/* versions.c: all that differs between releases of librdkafka. */
+enum { WR_MOST_CONSUMER_DEFAULTS = 24 };
+/* Fills a list that ends with a NULL name. It points into `config`. */
+void wr_kafka_consumer_defaults(const wr_config *config,
+                                wr_kafka_property defaults[WR_MOST_CONSUMER_DEFAULTS]);
+/* Call when a poll has taken records off the queue. */
+void wr_kafka_wake_fetchers(rd_kafka_t *handle);
+bool wr_kafka_would_crash_on_destroy(const wr_kafka_consumer *consumer);
+
+#endif

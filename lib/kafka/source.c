@@ -1,0 +1,237 @@
+#include "kafka/source.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "kafka/consumer.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+enum { OFFSETS_TIMEOUT_MS = 2000, CLOSE_POLL_MS = 10 };
+
+static void on_partition_error(wr_kafka_consumer *consumer, wr_feed *feed,
+                               const rd_kafka_message_t *message) {
+    const wr_source_listener *listener = &consumer->source.listener;
+    int64_t low, high;
+    wr_error reason;
+    switch (message->err) {
+    case RD_KAFKA_RESP_ERR__PARTITION_EOF:
+        listener->end_of_log(listener->user, feed, message->offset);
+        break;
+    case RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET:
+        if (rd_kafka_query_watermark_offsets(consumer->client.handle, feed->topic, feed->partition, &low,
+                                             &high, OFFSETS_TIMEOUT_MS))
+            listener->interrupted(listener->user, feed);
+        else
+            listener->out_of_range(listener->user, feed, low, high);
+        break;
+    /* librdkafka would go on behind these, and so skip records. */
+    case RD_KAFKA_RESP_ERR__BAD_MSG:
+    case RD_KAFKA_RESP_ERR__BAD_COMPRESSION:
+    case RD_KAFKA_RESP_ERR__NOT_IMPLEMENTED:
+        wr_fail(
+            &reason, WR_FAILED,
+            "the records at offset %" PRId64
+            " cannot be decoded: %s. `windrow-admin resume --partition %d --offset N` goes on behind them",
+            message->offset, rd_kafka_message_errstr(message), feed->partition);
+        listener->broken(listener->user, feed, reason.message);
+        break;
+    default:
+        wr_log(&consumer->client.config->logger, WR_LOG_WARNING, "%s[%d]: %s", feed->topic, feed->partition,
+               rd_kafka_message_errstr(message));
+        listener->interrupted(listener->user, feed);
+    }
+}
+
+static wr_kafka_feed *feed_of(const wr_kafka_consumer *consumer, const rd_kafka_message_t *message) {
+    return message->rkt ? wr_consumer_find(consumer, rd_kafka_topic_name(message->rkt), message->partition)
+                        : NULL;
+}
+
+static void on_message(rd_kafka_message_t *message, void *opaque) {
+    wr_kafka_consumer *consumer = opaque;
+    wr_kafka_feed *feed = consumer->last_feed;
+    if (!feed || message->partition != feed->feed.partition || message->rkt != consumer->last_topic) {
+        if (!consumer->served_records && !message->err) {
+            consumer->served_records = true;
+            wr_kafka_wake_fetchers(consumer->client.handle);
+        }
+        consumer->last_topic = message->rkt;
+        consumer->last_feed = feed = feed_of(consumer, message);
+    }
+    if (!feed || !feed->is_live) return;
+    if (message->err) {
+        on_partition_error(consumer, &feed->feed, message);
+        return;
+    }
+    const wr_source_listener *listener = &consumer->source.listener;
+    wr_record record = {{message->key, message->key_len},
+                        {message->payload, message->len},
+                        message->offset,
+                        rd_kafka_message_timestamp(message, NULL)};
+    feed->next_offset = message->offset + 1;
+    if (listener->record(listener->user, &feed->feed, &record)) return;
+    consumer->ended_early = true;
+    rd_kafka_yield(consumer->client.handle);
+}
+
+static void serve_group(wr_kafka_consumer *consumer) {
+    const wr_source_listener *listener = &consumer->source.listener;
+    for (rd_kafka_message_t *message; (message = rd_kafka_consumer_poll(consumer->client.handle, 0));
+         rd_kafka_message_destroy(message)) {
+        /* A record that missed the forwarding would leave a hole. */
+        wr_kafka_feed *feed = feed_of(consumer, message);
+        if (feed && feed->is_live) listener->interrupted(listener->user, &feed->feed);
+        if (message->err)
+            wr_log(&consumer->client.config->logger, WR_LOG_WARNING, "Kafka: %s",
+                   rd_kafka_message_errstr(message));
+    }
+    char reason[512];
+    if (rd_kafka_fatal_error(consumer->client.handle, reason, sizeof reason))
+        listener->broken(listener->user, NULL, reason);
+
+    if (consumer->outages_handled == consumer->client.outages) return;
+    consumer->outages_handled = consumer->client.outages;
+    wr_feed_cursor cursor = {0};
+    for (wr_kafka_feed *feed; (feed = wr_consumer_next_feed(consumer, &cursor));)
+        if (feed->is_live) listener->interrupted(listener->user, &feed->feed);
+}
+
+static bool serve(wr_kafka_consumer *consumer, bool with_records) {
+    serve_group(consumer);
+    /* While a revocation waits for its answer, any change of the assignment would be taken for it. */
+    if (consumer->must_reassign && !consumer->is_revoking) {
+        wr_consumer_reassign(consumer);
+        serve_group(consumer);
+    }
+    wr_consumer_rejoin_if_asked(consumer);
+    wr_consumer_mirror_offsets(consumer);
+    consumer->last_feed = NULL;
+    consumer->served_records = consumer->ended_early = false;
+    if (with_records) rd_kafka_consume_callback_queue(consumer->record_queue, 0, on_message, consumer);
+    return !consumer->ended_early;
+}
+
+static bool poll_source(wr_source *source, int timeout_ms, bool with_records) {
+    wr_kafka_consumer *consumer = wr_consumer_of(source);
+    bool has_work = (consumer->must_reassign && !consumer->is_revoking) ||
+                    (with_records && rd_kafka_queue_length(consumer->record_queue) > 0);
+    eventfd_t wakes;
+    if (!has_work && timeout_ms > 0 &&
+        poll(&(struct pollfd){.fd = consumer->wake_fd, .events = POLLIN}, 1, timeout_ms) > 0)
+        eventfd_read(consumer->wake_fd, &wakes);
+    return serve(consumer, with_records);
+}
+
+static void start(wr_source *source, wr_feed *feed, int64_t offset) {
+    wr_kafka_feed *ours = (wr_kafka_feed *)feed;
+    ours->next_offset = offset;
+    ours->is_wanted = wr_consumer_of(source)->must_reassign = true;
+}
+
+static void stop(wr_source *source, wr_feed *feed) {
+    wr_kafka_feed *ours = (wr_kafka_feed *)feed;
+    ours->is_wanted = ours->is_live = false;
+    wr_consumer_of(source)->must_reassign = true;
+}
+
+static void rejoin(wr_source *source) {
+    wr_consumer_of(source)->must_rejoin = true;
+}
+
+static void mirror(wr_source *source, wr_feed *feed, int64_t next_offset) {
+    ((wr_kafka_feed *)feed)->mirror_offset = next_offset;
+    wr_consumer_of(source)->must_mirror = true;
+}
+
+static int64_t known_end(wr_source *source, const wr_feed *feed) {
+    int64_t low, high;
+    return rd_kafka_get_watermark_offsets(wr_consumer_of(source)->client.handle, feed->topic, feed->partition,
+                                          &low, &high) ||
+                   high < 0
+               ? -1
+               : high;
+}
+
+/* The store holds the truth, so a mirrored offset that fails is worth no more than a debug line. */
+static void on_mirrored(rd_kafka_t *handle, rd_kafka_resp_err_t code,
+                        rd_kafka_topic_partition_list_t *offsets, void *opaque) {
+    (void)handle, (void)offsets;
+    if (code)
+        wr_log(&((wr_kafka_client *)opaque)->config->logger, WR_LOG_DEBUG, "Kafka: offsets not mirrored: %s",
+               rd_kafka_err2str(code));
+}
+
+static wr_status join(wr_kafka_consumer *consumer, const wr_config *config, wr_error *error) {
+    if (!(consumer->topics = calloc(config->topics.count, sizeof *consumer->topics)))
+        return wr_fail_no_memory(error);
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
+    rd_kafka_conf_set_rebalance_cb(conf, wr_consumer_on_rebalance);
+    rd_kafka_conf_set_offset_commit_cb(conf, on_mirrored);
+    wr_kafka_property defaults[WR_MOST_CONSUMER_DEFAULTS];
+    wr_kafka_consumer_defaults(config, defaults);
+    WR_TRY(wr_kafka_client_open(&consumer->client, RD_KAFKA_CONSUMER, conf, config, defaults, error));
+
+    rd_kafka_t *handle = consumer->client.handle;
+    rd_kafka_poll_set_consumer(handle);
+    consumer->group_queue = rd_kafka_queue_get_consumer(handle);
+    if (!consumer->group_queue) return wr_fail(error, WR_MISUSE, "kafka.group.id must not be empty");
+    consumer->record_queue = rd_kafka_queue_new(handle);
+    const eventfd_t one = 1;
+    rd_kafka_queue_io_event_enable(consumer->group_queue, consumer->wake_fd, &one, sizeof one);
+    rd_kafka_queue_io_event_enable(consumer->record_queue, consumer->wake_fd, &one, sizeof one);
+    rd_kafka_resp_err_t code = wr_consumer_subscribe(consumer);
+    return code ? wr_fail(error, WR_FAILED, "cannot subscribe: %s", rd_kafka_err2str(code)) : WR_OK;
+}
+
+wr_status wr_kafka_source_open(wr_source **out, const wr_config *config, int wake_fd, wr_error *error) {
+    static const wr_source_ops ops = {poll_source, start,  stop,     wr_consumer_release,
+                                      rejoin,      mirror, known_end};
+    wr_kafka_consumer *consumer = malloc(sizeof *consumer);
+    if (!consumer) return wr_fail_no_memory(error);
+    *consumer = (wr_kafka_consumer){.client.config = config, .source.ops = &ops, .wake_fd = wake_fd};
+    wr_status status = join(consumer, config, error);
+    if (status == WR_OK)
+        *out = &consumer->source;
+    else
+        wr_kafka_source_destroy(&consumer->source);
+    return status;
+}
+
+void wr_kafka_source_leave(wr_source *source, int64_t deadline_ms) {
+    wr_kafka_consumer *consumer = wr_consumer_of(source);
+    rd_kafka_t *handle = consumer->client.handle;
+    consumer->is_leaving = consumer->client.quiet = true;
+    if (consumer->is_revoking) wr_consumer_release(source);
+    consumer->mirror_after_ms = 0;
+    wr_consumer_mirror_offsets(consumer);
+    while (wr_kafka_would_crash_on_destroy(consumer) && wr_steady_ms() < deadline_ms)
+        rd_kafka_queue_poll_callback(consumer->group_queue, CLOSE_POLL_MS);
+
+    rd_kafka_queue_t *closing = rd_kafka_queue_new(handle);
+    rd_kafka_error_t *refused = rd_kafka_consumer_close_queue(handle, closing);
+    while (!refused && !rd_kafka_consumer_closed(handle) && wr_steady_ms() < deadline_ms)
+        rd_kafka_queue_poll_callback(closing, CLOSE_POLL_MS);
+    rd_kafka_error_destroy(refused);
+    rd_kafka_queue_destroy(closing);
+}
+
+void wr_kafka_source_destroy(wr_source *source) {
+    wr_kafka_consumer *consumer = wr_consumer_of(source);
+    rd_kafka_queue_t *queues[] = {consumer->group_queue, consumer->record_queue};
+    for (size_t i = 0; i < 2 && queues[i]; i++) {
+        rd_kafka_queue_io_event_enable(queues[i], -1, NULL, 0);
+        rd_kafka_queue_destroy(queues[i]);
+    }
+    if (consumer->client.handle)
+        rd_kafka_destroy_flags(consumer->client.handle, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+    for (size_t i = 0; consumer->topics && i < consumer->client.config->topics.count; i++) {
+        for (int32_t partition = 0; partition < consumer->topics[i].capacity; partition++)
+            free(consumer->topics[i].feeds[partition]);
+        free(consumer->topics[i].feeds);
+    }
+    free(consumer->topics);
+    free(consumer);
+}

@@ -1,0 +1,64 @@
+#include "kafka/consumer.h"
+
+#include <strings.h>
+
+enum { QUEUE_BACKOFF_SINCE = 0x02020000, EARLY_CLOSE_FIXED_IN = 0x02030000 };
+
+static bool uses_classic_groups(const wr_config *config) {
+    bool classic = true;
+    for (size_t i = 0; i < config->kafka_names.count; i++)
+        if (strcmp(config->kafka_names.items[i], "group.protocol") == 0)
+            classic = strcasecmp(config->kafka_values.items[i], "consumer") != 0;
+    return classic;
+}
+
+void wr_kafka_consumer_defaults(const wr_config *config,
+                                wr_kafka_property defaults[WR_MOST_CONSUMER_DEFAULTS]) {
+    static const wr_kafka_property always[] = {
+        {"enable.auto.commit", "false", true},
+        {"enable.auto.offset.store", "false", true},
+        {"enable.partition.eof", "true", true},
+        {"auto.offset.reset", "error", true},
+        /* Small fetches stay in the processor's cache, and keep memory low. */
+        {"max.partition.fetch.bytes", "262144", false},
+        {"fetch.max.bytes", "1048576", false},
+        {"queued.min.messages", "10000", false},
+        {"queued.max.messages.kbytes", "2048", false},
+        {"fetch.error.backoff.ms", "100", false},
+    };
+    wr_kafka_property *next = mempcpy(defaults, always, sizeof always);
+    *next++ = (wr_kafka_property){"group.id", config->pipeline, false};
+    if (uses_classic_groups(config)) {
+        *next++ = (wr_kafka_property){"partition.assignment.strategy", "cooperative-sticky", false};
+        /* Fencing makes a false eviction harmless, so a dead member need not hold on for long. */
+        *next++ = (wr_kafka_property){"session.timeout.ms", "10000", false};
+        *next++ = (wr_kafka_property){"heartbeat.interval.ms", "300", false};
+    }
+    if (rd_kafka_version() >= QUEUE_BACKOFF_SINCE)
+        *next++ = (wr_kafka_property){"fetch.queue.backoff.ms", "1", false};
+    *next = (wr_kafka_property){0};
+}
+
+/* Before 2.2, a fetcher that found the queue full sleeps for up to a second. Setting the SASL
+ * credentials, to what they are, is the one call that wakes every fetcher and waits for none. */
+void wr_kafka_wake_fetchers(rd_kafka_t *handle) {
+    if (rd_kafka_version() >= QUEUE_BACKOFF_SINCE) return;
+    char user[4096], password[4096];
+    char *values[] = {user, password};
+    const char *names[] = {"sasl.username", "sasl.password"};
+    for (size_t i = 0; i < 2; i++) {
+        size_t size = sizeof user;
+        if (rd_kafka_conf_get(rd_kafka_conf(handle), names[i], values[i], &size) != RD_KAFKA_CONF_OK)
+            values[i][0] = '\0';
+        else if (size > sizeof user)
+            return;
+    }
+    rd_kafka_error_destroy(rd_kafka_sasl_set_credentials(handle, user, password));
+}
+
+/* Before 2.3, between joining a cooperative group and hearing its first assignment. */
+bool wr_kafka_would_crash_on_destroy(const wr_kafka_consumer *consumer) {
+    if (consumer->was_assigned || rd_kafka_version() >= EARLY_CLOSE_FIXED_IN) return false;
+    const char *protocol = rd_kafka_rebalance_protocol(consumer->client.handle);
+    return protocol && strcmp(protocol, "COOPERATIVE") == 0;
+}
