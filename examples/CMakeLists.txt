@@ -35,9 +35,3 @@ add_program(minimal windrow_static)
 windrow_add_proto(windrow-minimal minimal/request.proto)
 
 add_program(tour program_common PkgConfig::WINDROW_CORE m)
-
-# Until the library has these parts, their programs cannot link.
-if(NOT EXISTS ${PROJECT_SOURCE_DIR}/lib/engine/engine.c)
-  set_target_properties(windrow-aggregate windrow-produce windrow-admin windrow-minimal windrow-tour
-                        PROPERTIES EXCLUDE_FROM_ALL ON)
-endif()
