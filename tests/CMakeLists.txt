@@ -5,6 +5,11 @@ add_library(test_support STATIC ${support})
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC windrow_internal PkgConfig::CMOCKA)
 
+# For the programs that use support/allocations.h.
+add_library(failing_allocations INTERFACE)
+target_link_options(failing_allocations INTERFACE
+                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=strndup)
+
 # Each FOLDER/NAME_test.c is the program FOLDER_NAME_test, labelled FOLDER.
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.c)
 foreach(suite ${suites})
