@@ -119,7 +119,8 @@ bool next_record(records *from, wr_text *out) {
             size_t at = after_blanks(in, 0);
             if (opens_pretty_object(in, at)) return take_value(from, out);
             if (!opens_array(in, at)) {
-                bool remark = memchr("#/`", input_peek(in, at), 3); /* an array may still follow */
+                int first = input_peek(in, at);
+                bool remark = first == '#' || first == '/' || first == '`'; /* JSON may still follow */
                 if (!remark) from->layout = LAYOUT_LINES;
                 return take_line(in, out);
             }
