@@ -19,6 +19,9 @@ PATIENCE_S = 60
 # A killed member's partitions move on only when its session expires.
 SHORT_SESSION = ("-X", "session.timeout.ms=2000", "-X", "heartbeat.interval.ms=200")
 
+# Upkeep runs statements of its own, and its compaction would hide a row written twice.
+NO_UPKEEP = ("--set", "maintenance_interval=1h")
+
 Series = namedtuple("Series", "window_ms key name tags")
 
 

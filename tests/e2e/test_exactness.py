@@ -2,9 +2,10 @@
 
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import LAST_WEEK, add, now_ms, series, sleep_until, window_of
+from harness import LAST_WEEK, NO_UPKEEP, Process, add, now_ms, series, sleep_until, window_of
 from traffic import LiveTraffic, fill
 
 EAGER = ("-X", "partition.assignment.strategy=range")
@@ -16,22 +17,34 @@ def test_ten_million_records_survive_kills_and_a_second_process(pipeline):
     slice_size, model = 1_000_000, {}
     options = ("--set", "checkpoint_interval=100ms")
     pipeline.create_topic(8)
-    second, interrupted = None, 0
-    for step in range(10):
-        fill(pipeline, model, step * slice_size, slice_size, late_percent=1)
-        first = pipeline.start(*options, threads=1 + step % 2)
-        if step in (3, 7):
+
+    def wait_for_progress(step, share):
+        pipeline.wait_until(lambda: pipeline.progress() > (step + share) * slice_size, 0.005)
+
+    def join_and_leave_under_load(step, leave):
+        pipeline.wait_for_members(1)
+        with ThreadPoolExecutor() as pool:
+            filling = pool.submit(fill, pipeline, model, step * slice_size, slice_size, late_percent=1)
+            wait_for_progress(step, 0)
             second = pipeline.start(*options)
-            pipeline.wait_for_members(2 + step % 2)
-        goal = step * slice_size + chance.randrange(slice_size // 2)
-        pipeline.wait_until(lambda goal=goal: pipeline.progress() > goal, 0.005)
+            pipeline.wait_for_members(2)
+            wait_for_progress(step, chance.uniform(0.5, 0.8))
+            leave(second)
+            filling.result()
+
+    interrupted = 0
+    for step in range(10):
+        leave = {2: Process.stop, 6: Process.kill}.get(step)
+        if leave:
+            first = pipeline.start(*options)
+            join_and_leave_under_load(step, leave)
+        else:
+            fill(pipeline, model, step * slice_size, slice_size, late_percent=1)
+            first = pipeline.start(*options, threads=1 + step % 2)
+            wait_for_progress(step, chance.uniform(0, 0.5))
         time.sleep(chance.uniform(0, 0.02))
         first.kill()
         interrupted += pipeline.progress() < (step + 1) * slice_size
-        if step == 4:
-            second.stop()
-        if step == 8:
-            second.kill()
     pipeline.run_to_end()
 
     assert interrupted >= 3
@@ -60,7 +73,7 @@ def test_series_fed_by_two_partitions_survives_a_join_and_a_kill(pipeline):
 
 @pytest.mark.parametrize("assignor", [(), EAGER], ids=["cooperative", "eager"])
 def test_live_stream_gets_one_row_a_window_across_restarts_and_rebalances(pipeline, assignor):
-    options = ("--window", "2s", "--grace", "2s", *assignor)
+    options = ("--window", "2s", "--grace", "2s", *NO_UPKEEP, *assignor)
     pipeline.create_topic(4)
     with LiveTraffic(pipeline, 4, 2000) as traffic:
         first = pipeline.start(*options)
@@ -84,12 +97,12 @@ def test_backlog_gets_one_row_a_window_across_restarts(pipeline):
     fill(pipeline, model, 0, records)
     stops = [0]
     while stops[-1] < records:
-        process = pipeline.start("-X", "max.partition.fetch.bytes=16384")
+        process = pipeline.start("-X", "max.partition.fetch.bytes=16384", *NO_UPKEEP)
         goal = min(records, stops[-1] + records // 8)
         pipeline.wait_until(lambda goal=goal: pipeline.progress() >= goal, 0.005)
         process.stop()
         stops.append(pipeline.progress())
-    pipeline.start()
+    pipeline.start(*NO_UPKEEP)
     pipeline.wait_for_totals(model)
     assert len(stops) > 2, "no restart fell inside the backlog"
     assert pipeline.stored_rows() == len(model)
@@ -104,7 +117,7 @@ def test_no_statement_runs_between_flushes(pipeline):
 
     pipeline.database.execute("create extension pg_stat_statements")
     pipeline.create_topic(2)
-    pipeline.start("--window", "10s", "--grace", "0s", "--set", "maintenance_interval=1h")
+    pipeline.start("--window", "10s", "--grace", "0s", *NO_UPKEEP)
     pipeline.wait_for_members(1)
     start_ms = window_of(now_ms() + 1000, 10_000) + 10_000
     model = {}

@@ -4,7 +4,7 @@ import signal
 import time
 
 import psycopg
-from harness import LAST_WEEK, now_ms, series, sleep_until, window_of
+from harness import LAST_WEEK, NO_UPKEEP, now_ms, series, sleep_until, window_of
 from traffic import LiveTraffic
 
 INT64_MAX = 2**63 - 1
@@ -30,10 +30,11 @@ def test_old_window_read_at_full_speed_is_one_row(pipeline):
 
 def test_old_window_read_across_flushes_is_one_row(pipeline):
     pipeline.create_topic()
-    pipeline.start("--window", "1s", "--set", "checkpoint_interval=200ms")
+    pipeline.start("--window", "1s", "--set", "checkpoint_interval=200ms", *NO_UPKEEP)
     for sent in range(100, 700, 100):
         pipeline.send(["hits:1|c"] * 100)
         pipeline.wait_for_totals({series(LAST_WEEK, "app", "hits"): (sent, sent)})
+    assert pipeline.stored_rows() >= 6
 
 
 def test_late_record_adds_to_the_stored_window(pipeline):
@@ -47,7 +48,7 @@ def test_late_record_adds_to_the_stored_window(pipeline):
 def test_blocked_postgres_does_not_split_windows(pipeline):
     pipeline.create_topic(2)
     with LiveTraffic(pipeline, 2, 1000) as traffic:
-        pipeline.start("--window", "1s", "--grace", "1s", "--set", "store_timeout=2s")
+        pipeline.start("--window", "1s", "--grace", "1s", "--set", "store_timeout=2s", *NO_UPKEEP)
         pipeline.wait_until(pipeline.stored_rows)
         with psycopg.connect(pipeline.postgres) as blocker:
             blocker.execute("lock windrow.window_rows in share mode")
@@ -62,7 +63,7 @@ def test_frozen_process_does_not_take_unread_records_for_silence(pipeline):
     pipeline.create_topic(2)
     with LiveTraffic(pipeline, 2, 1000) as traffic:
         process = pipeline.start(
-            "--window", "1s", "--grace", "1s", session=("-X", "session.timeout.ms=30000")
+            "--window", "1s", "--grace", "1s", *NO_UPKEEP, session=("-X", "session.timeout.ms=30000")
         )
         pipeline.wait_until(pipeline.stored_rows)
         process.signal(signal.SIGSTOP)
