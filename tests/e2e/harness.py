@@ -95,6 +95,7 @@ class Pipeline:
             process.popen.kill()
             process.popen.wait()
             print(f"--- {process.log_path.name}\n{process.log[-4000:]}")
+        self.processes.clear()
         self.database.close()
         if self.has_topic():
             self.delete_topic()
