@@ -1,6 +1,6 @@
 #include "codec/metrics.h"
 #include "codec/metrics_writer.h"
-#include "codec/outcome.h"
+#include "support/outcome.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* Random updates, spelt in random ways, against totals kept in a plain array. */
-#include "codec/outcome.h"
+#include "support/outcome.h"
 
 #include <stdio.h>
 

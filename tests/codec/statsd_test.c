@@ -1,4 +1,4 @@
-#include "codec/outcome.h"
+#include "support/outcome.h"
 
 #include <stdio.h>
 

@@ -12,19 +12,6 @@ typedef struct listing {
     size_t count;
 } listing;
 
-wr_config *config_of(const char *settings) {
-    wr_config *config;
-    assert_ok(wr_config_create(&config));
-    char *copy = strdup(settings), *rest = copy;
-    for (char *line; (line = strsep(&rest, "\n")) && *line;) {
-        const char *name = strsep(&line, "=");
-        wr_error error;
-        if (wr_config_set(config, name, line, &error) != WR_OK) fail_msg("%s", error.message);
-    }
-    free(copy);
-    return config;
-}
-
 static void note_warning(void *user, wr_log_level level, const char *message) {
     run *self = user;
     if (level == WR_LOG_WARNING && strstr(message, "never appears")) APPEND(self->warnings, "%s\n", message);

@@ -18,9 +18,6 @@ typedef struct run {
     int64_t window_start_ms; /* of the last row */
 } run;
 
-/* `settings` is lines of NAME=VALUE. */
-wr_config *config_of(const char *settings);
-
 void run_start(run *self, const char *settings);
 /* The record has the key "k" and the time NOW_MS. */
 void run_feed(run *self, wr_text value);

@@ -1,7 +1,22 @@
 #include "support/test.h"
 
+#include <stdlib.h>
+
 void assert_contains(const char *text, const char *part) {
     if (!strstr(text, part)) fail_msg("\"%s\" lacks \"%s\"", text, part);
+}
+
+wr_config *config_of(const char *settings) {
+    wr_config *config;
+    assert_ok(wr_config_create(&config));
+    char *copy = strdup(settings), *rest = copy;
+    for (char *line; (line = strsep(&rest, "\n")) && *line;) {
+        const char *name = strsep(&line, "=");
+        wr_error error;
+        if (wr_config_set(config, name, line, &error) != WR_OK) fail_msg("%s", error.message);
+    }
+    free(copy);
+    return config;
 }
 
 /* SplitMix64. */

@@ -15,6 +15,9 @@
 
 void assert_contains(const char *text, const char *part);
 
+/* `settings` is lines of NAME=VALUE. */
+wr_config *config_of(const char *settings);
+
 /* The next number of a seeded sequence. */
 uint64_t next_random(uint64_t *state);
 

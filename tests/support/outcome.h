@@ -1,6 +1,6 @@
 /* Runs records through a processor on the test driver, and describes what was stored. */
-#ifndef TESTS_CODEC_OUTCOME_H
-#define TESTS_CODEC_OUTCOME_H
+#ifndef TESTS_SUPPORT_OUTCOME_H
+#define TESTS_SUPPORT_OUTCOME_H
 
 #include "support/test.h"
 
@@ -23,6 +23,9 @@ typedef struct outcome {
     size_t letter_count;
     uint64_t ignored;
 } outcome;
+
+/* What the driver has stored. The result lasts until the next call. */
+const outcome *outcome_of(wr_driver *driver);
 
 /* Feeds the values to the first partition. The result lasts until the next call. */
 const outcome *run_records(wr_processor processor, int32_t partitions, wr_text key, const wr_text *values,

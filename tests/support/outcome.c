@@ -1,4 +1,4 @@
-#include "codec/outcome.h"
+#include "support/outcome.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -53,6 +53,18 @@ void sort_rows(outcome *result) {
     qsort(result->rows, result->row_count, KEPT_BYTES, compare_rows);
 }
 
+const outcome *outcome_of(wr_driver *driver) {
+    static outcome result;
+    memset(&result, 0, sizeof result);
+    wr_driver_rows(driver, keep_row, &result);
+    sort_rows(&result);
+    wr_driver_dead_letters(driver, keep_letter, &result);
+    wr_stats stats;
+    wr_driver_stats(driver, &stats);
+    result.ignored = stats.ignored;
+    return &result;
+}
+
 const outcome *run_records(wr_processor processor, int32_t partitions, wr_text key, const wr_text *values,
                            size_t count) {
     wr_config *config;
@@ -71,17 +83,10 @@ const outcome *run_records(wr_processor processor, int32_t partitions, wr_text k
     }
     assert_ok(wr_driver_spill(driver));
 
-    static outcome result;
-    memset(&result, 0, sizeof result);
-    wr_driver_rows(driver, keep_row, &result);
-    sort_rows(&result);
-    wr_driver_dead_letters(driver, keep_letter, &result);
-    wr_stats stats;
-    wr_driver_stats(driver, &stats);
-    result.ignored = stats.ignored;
+    const outcome *result = outcome_of(driver);
     wr_driver_destroy(driver);
     wr_config_destroy(config);
-    return &result;
+    return result;
 }
 
 void assert_rows(const outcome *result, const char *expected) {
