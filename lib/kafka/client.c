@@ -12,6 +12,7 @@ static void on_log(const rd_kafka_t *handle, int level, const char *facility, co
     const wr_kafka_client *client = rd_kafka_opaque(handle);
     bool reported_as_error = strcmp(facility, "FAIL") == 0;
     wr_log_level ours = reported_as_error || level > LOG_WARNING ? WR_LOG_DEBUG : WR_LOG_WARNING;
+    if (level == LOG_DEBUG) ours = WR_LOG_INFO; /* only `kafka.debug` asks for these */
     wr_log(&client->config->logger, ours, "librdkafka: %s", message);
 }
 
