@@ -32,6 +32,7 @@ typedef struct wr_kafka_consumer {
     bool must_reassign, must_mirror, must_rejoin, is_unsubscribed;
     int64_t mirror_after_ms, rejoin_after_ms;
     uint64_t outages_handled;
+    _Atomic bool has_subscribed;
 
     /* Within one poll. */
     const rd_kafka_topic_t *last_topic;

@@ -8,8 +8,9 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 
-enum { OFFSETS_TIMEOUT_MS = 2000, CLOSE_POLL_MS = 10 };
+enum { OFFSETS_TIMEOUT_MS = 2000, CLOSE_POLL_MS = 10, SUBSCRIBE_WAIT_MS = 200 };
 
 static void on_partition_error(wr_kafka_consumer *consumer, wr_feed *feed,
                                const rd_kafka_message_t *message) {
@@ -164,12 +165,21 @@ static void on_mirrored(rd_kafka_t *handle, rd_kafka_resp_err_t code,
                rd_kafka_err2str(code));
 }
 
+/* A consumer that finds its coordinator before it has subscribed waits two seconds to join. */
+static int open_socket_once_subscribed(int domain, int type, int protocol, void *opaque) {
+    const wr_kafka_consumer *consumer = opaque;
+    for (int waited_ms = 0; !consumer->has_subscribed && waited_ms < SUBSCRIBE_WAIT_MS; waited_ms++)
+        poll(NULL, 0, 1);
+    return socket(domain, type | SOCK_CLOEXEC, protocol);
+}
+
 static wr_status join(wr_kafka_consumer *consumer, const wr_config *config, wr_error *error) {
     if (!(consumer->topics = calloc(config->topics.count, sizeof *consumer->topics)))
         return wr_fail_no_memory(error);
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     rd_kafka_conf_set_rebalance_cb(conf, wr_consumer_on_rebalance);
     rd_kafka_conf_set_offset_commit_cb(conf, on_mirrored);
+    rd_kafka_conf_set_socket_cb(conf, open_socket_once_subscribed);
     wr_kafka_property defaults[WR_MOST_CONSUMER_DEFAULTS];
     wr_kafka_consumer_defaults(config, defaults);
     WR_TRY(wr_kafka_client_open(&consumer->client, RD_KAFKA_CONSUMER, conf, config, defaults, error));
@@ -183,6 +193,7 @@ static wr_status join(wr_kafka_consumer *consumer, const wr_config *config, wr_e
     rd_kafka_queue_io_event_enable(consumer->group_queue, consumer->wake_fd, &one, sizeof one);
     rd_kafka_queue_io_event_enable(consumer->record_queue, consumer->wake_fd, &one, sizeof one);
     rd_kafka_resp_err_t code = wr_consumer_subscribe(consumer);
+    consumer->has_subscribed = true;
     return code ? wr_fail(error, WR_FAILED, "cannot subscribe: %s", rd_kafka_err2str(code)) : WR_OK;
 }
 
