@@ -27,6 +27,17 @@ if(WINDROW_SANITIZE)
   add_link_options(-fsanitize=${WINDROW_SANITIZE})
 endif()
 
+# A record passes through five folders, which link-time optimisation joins. The static library keeps plain
+# code too, for programs built without it.
+if(CMAKE_BUILD_TYPE STREQUAL Release AND CMAKE_C_COMPILER_ID STREQUAL GNU AND PROJECT_IS_TOP_LEVEL
+   AND NOT WINDROW_TESTS)
+  option(WINDROW_LTO "Optimise at link time" ON)
+endif()
+if(WINDROW_LTO)
+  add_compile_options(-flto=auto -ffat-lto-objects)
+  add_link_options(-flto=auto)
+endif()
+
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 if(WINDROW_JSON)

@@ -133,7 +133,8 @@ WR_API wr_status wr_reject(wr_partition *out, const char *format, ...) WR_PRINTF
 
 /* Parts (lines, events) fail alone. Call this after each part, with its bytes. If an update failed
  * or wr_reject was called since the last part ended, those bytes become a dead letter and the part's
- * updates are undone. Time and key go back to the record's. Fails only with WR_NO_MEMORY. */
+ * updates are undone. Time and key go back to the record's. Return its failure: WR_NO_MEMORY, or
+ * WR_BAD_RECORD once the record's dead letters pass 32 MiB, which makes it one dead letter, whole. */
 WR_API wr_status wr_end_part(wr_partition *out, wr_text part);
 
 /* Counts, in the statistics, input that is valid but holds no metric. */

@@ -90,6 +90,12 @@ __attribute__((noinline)) static wr_status add_new_bucket(wr_sketch **sketch, ui
     return WR_OK;
 }
 
+void wr_histogram_prefetch(const wr_sketch *sketch, double value) {
+    if (sketch)
+        __builtin_prefetch(
+            (const slot *)wr_sketch_items(sketch) + (bucket_of(value) & (sketch->capacity - 1)), 1);
+}
+
 wr_status wr_histogram_add(wr_sketch **sketch, double value, double weight, size_t *heap_bytes) {
     uint32_t bucket = bucket_of(value);
     double micros = MICROS;

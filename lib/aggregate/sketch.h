@@ -12,6 +12,9 @@ wr_status wr_histogram_add(wr_sketch **sketch, double value, double weight, size
 wr_status wr_distinct_add(wr_sketch **sketch, uint64_t member_hash, size_t *heap_bytes);
 wr_status wr_sketch_merge(wr_sketch **into, const wr_sketch *from, size_t *heap_bytes);
 
+/* Starts loading what adding this value will touch. */
+void wr_histogram_prefetch(const wr_sketch *sketch, double value);
+
 /* The same in every process and release, since stored sketches hold it. */
 uint64_t wr_distinct_hash(wr_text member);
 

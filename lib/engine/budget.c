@@ -5,9 +5,9 @@ static size_t spillable_bytes(const wr_lane *lane) {
     return lane->partition.windows.bytes + lane->partition.letters.size;
 }
 
-/* The last fifth is for ordering the spilt batch, and for reading on while it is stored. */
+/* The last eighth is for ordering the spilt batch, and for reading on while it is stored. */
 static bool is_crowded(const wr_crew *crew) {
-    return crew->context.open_bytes + crew->stored_series_bytes > crew->memory_share / 5 * 4;
+    return crew->context.open_bytes + crew->stored_series_bytes > crew->memory_share / 8 * 7;
 }
 
 bool wr_worker_must_spill(const wr_worker *worker) {

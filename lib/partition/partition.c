@@ -7,6 +7,7 @@
 
 enum {
     SETTLE_AT_UPDATES = 64,
+    MOST_LETTER_BYTES_A_RECORD = 32 << 20,
     FINGERPRINT_BYTES = 240,
     MOST_PAYLOAD_BYTES = WR_MAX_RECORD_BYTES,
     MOST_LETTER_KEY_BYTES = 4 * WR_MAX_KEY_BYTES
@@ -27,9 +28,13 @@ void wr_partition_init(wr_partition *partition, wr_context *context, const wr_as
     };
 }
 
-void wr_partition_free(wr_partition *partition) {
+void wr_partition_forget_spellings(wr_partition *partition) {
     partition->context->spelling_bytes -= wr_spellings_bytes(&partition->spellings);
     wr_spellings_free(&partition->spellings);
+}
+
+void wr_partition_free(wr_partition *partition) {
+    wr_partition_forget_spellings(partition);
     wr_buffer_free(&partition->staged);
     wr_buffer_free(&partition->identities);
     wr_buffer_free(&partition->letters);
@@ -45,11 +50,6 @@ void wr_partition_count_bytes(wr_partition *partition) {
                    wr_spellings_bytes(&partition->spellings);
     partition->context->open_bytes += bytes - partition->counted_bytes;
     partition->counted_bytes = bytes;
-}
-
-void wr_partition_catch_up(wr_partition *partition, int64_t wall_ms) {
-    int64_t watermark_ms = wall_ms - partition->context->config->grace_ms;
-    if (watermark_ms > partition->position.watermark_ms) partition->position.watermark_ms = watermark_ms;
 }
 
 static inline uint64_t fingerprint(const wr_record *record, uint64_t key_hash) {
@@ -125,6 +125,12 @@ static void forget_levels_set(wr_context *context) {
 wr_status wr_end_part(wr_partition *out, wr_text part) {
     if (__builtin_expect(out->failure != WR_OK, 0)) {
         wr_buffer_truncate(&out->staged, out->part_start);
+        /* Each letter repeats the key and a reason, so short bad lines could swell a record a hundredfold. */
+        if (out->failure == WR_BAD_RECORD &&
+            out->letters.size - out->record_letters_start > MOST_LETTER_BYTES_A_RECORD)
+            return wr_fail(
+                &out->context->reason, WR_BAD_RECORD,
+                "so many parts are malformed that their dead letters would pass the limit of 32 MiB");
         if (out->failure == WR_BAD_RECORD) out->failure = add_letter(out, part);
     }
     begin_part(out);
@@ -146,7 +152,8 @@ void wr_warn(wr_partition *out, const char *format, ...) {
 }
 
 /* Undoes a record that failed; a malformed one becomes a dead letter. */
-static wr_status undo_record(wr_partition *partition, wr_status returned, size_t letters_start) {
+static wr_status undo_record(wr_partition *partition, wr_status returned) {
+    size_t letters_start = partition->record_letters_start;
     wr_status status =
         returned == WR_OK || wr_status_passes(partition->failure) ? partition->failure : returned;
     if (partition->failure != WR_BAD_RECORD)
@@ -169,7 +176,7 @@ wr_status wr_partition_apply(wr_partition *partition, const wr_record *record) {
 
     int64_t time_ms = record->timestamp_ms == -1 ? context->now_ms : record->timestamp_ms;
     uint64_t key_hash = wr_text_hash(record->key, 0);
-    size_t letters_start = partition->letters.size;
+    partition->record_letters_start = partition->letters.size;
     partition->record = record;
     partition->failure = WR_OK;
     partition->record_time_ns =
@@ -187,7 +194,7 @@ wr_status wr_partition_apply(wr_partition *partition, const wr_record *record) {
     if (context->arena.blocks) wr_arena_reset(&context->arena);
     if (context->levels_seen || context->levels_set.slots) forget_levels_set(context);
     if (__builtin_expect(status != WR_OK || partition->failure != WR_OK, 0))
-        WR_TRY(undo_record(partition, status, letters_start));
+        WR_TRY(undo_record(partition, status));
 
     if (partition->parts_rejected) {
         context->stats.rejects += partition->parts_rejected;

@@ -40,7 +40,7 @@ typedef struct wr_staged {
     wr_spelt_series *spelt; /* a remembered series, or NULL for the identity at `identity_at` */
     size_t identity_at;
     uint32_t identity_size;
-    wr_level level;
+    uint8_t kind, level;
 } wr_staged;
 
 /* A dead letter in the partition's buffer; its key, payload and reason follow it. */
@@ -60,6 +60,7 @@ struct wr_partition {
     wr_text stored_key; /* `data` is NULL until an update needs it */
     uint64_t key_seed, record_key_seed;
     size_t record_start, part_start; /* in `staged` */
+    size_t record_letters_start;
     uint64_t parts_rejected;
 
     wr_buffer staged; /* of wr_staged */
@@ -96,6 +97,9 @@ wr_status wr_partition_settle(wr_partition *partition);
 
 /* All up to this moment has been read. */
 void wr_partition_catch_up(wr_partition *partition, int64_t wall_ms);
+
+/* Only while nothing is staged. */
+void wr_partition_forget_spellings(wr_partition *partition);
 
 /* Brings the context's `open_bytes` up to date. */
 void wr_partition_count_bytes(wr_partition *partition);

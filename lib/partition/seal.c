@@ -107,10 +107,8 @@ wr_status wr_partition_seal(wr_partition *partition, bool spill, wr_sealed *out)
     partition->letters = (wr_buffer){0};
     partition->unsealed_records = partition->unsealed_letters = 0;
     /* Spellings of the past give way to today's, in this partition and the worker's others. */
-    if (partition->spellings.outgrown || context->spelling_bytes >= context->spelling_budget) {
-        context->spelling_bytes -= wr_spellings_bytes(&partition->spellings);
-        wr_spellings_free(&partition->spellings);
-    }
+    if (partition->spellings.outgrown || context->spelling_bytes >= context->spelling_budget)
+        wr_partition_forget_spellings(partition);
     wr_partition_count_bytes(partition);
     return WR_OK;
 }

@@ -31,6 +31,7 @@ static size_t start_lookups(wr_partition *partition, const wr_staged *updates, s
         if (update->spelt && update->spelt->window_serial == window->serial) {
             lookups[i].entry = update->spelt->entry;
             __builtin_prefetch(lookups[i].entry);
+            __builtin_prefetch(&lookups[i].entry->cell.last_offset);
         } else {
             lookups[i].entry = NULL;
             lookups[i].hash = (uint32_t)wr_text_hash(wr_staged_identity(partition, update), windows->seed);
@@ -38,6 +39,11 @@ static size_t start_lookups(wr_partition *partition, const wr_staged *updates, s
         }
     }
     return count;
+}
+
+static void raise_watermark(wr_partition *partition, int64_t time_ms) {
+    int64_t watermark_ms = time_ms - partition->context->config->grace_ms;
+    if (watermark_ms > partition->position.watermark_ms) partition->position.watermark_ms = watermark_ms;
 }
 
 static void note_overflow(wr_stats *stats, wr_text identity) {
@@ -82,14 +88,31 @@ static wr_status apply_level(wr_partition *partition, wr_staged *update) {
     return WR_OK;
 }
 
+/* Returns for how many of the updates it found an entry. */
+static size_t finish_lookups(wr_partition *partition, const wr_staged *updates, size_t count,
+                             lookup *lookups) {
+    for (size_t i = 0; i < count; i++)
+        if (!lookups[i].entry && lookups[i].window->map.count > SERIES_THAT_FIT_THE_CACHE)
+            wr_map_prefetch_entry(&lookups[i].window->map, lookups[i].hash);
+    bool has_sketches = false;
+    for (size_t i = 0; i < count; i++) {
+        if (!lookups[i].entry && !(lookups[i].entry = finish_lookup(partition, &updates[i], &lookups[i])))
+            return i;
+        if (!wr_kind_has_sketch(updates[i].kind)) continue;
+        has_sketches = true;
+        __builtin_prefetch(lookups[i].entry->cell.sketch);
+    }
+    for (size_t i = 0; has_sketches && i < count; i++)
+        if (updates[i].kind == WR_HISTOGRAM)
+            wr_histogram_prefetch(lookups[i].entry->cell.sketch, updates[i].sample.value);
+    return count;
+}
+
 /* Returns how many of the updates it applied. */
 static size_t settle_group(wr_partition *partition, wr_staged *updates, size_t count) {
     wr_context *context = partition->context;
     lookup lookups[GROUP];
-    count = start_lookups(partition, updates, count, lookups);
-    for (size_t i = 0; i < count; i++)
-        if (!lookups[i].entry && lookups[i].window->map.count > SERIES_THAT_FIT_THE_CACHE)
-            wr_map_prefetch_entry(&lookups[i].window->map, lookups[i].hash);
+    count = finish_lookups(partition, updates, start_lookups(partition, updates, count, lookups), lookups);
 
     int64_t now_ns = (context->now_ms < WR_LATEST_MS ? context->now_ms + 1 : WR_LATEST_MS) * WR_NS_PER_MS,
             newest_ns = 0;
@@ -97,13 +120,10 @@ static size_t settle_group(wr_partition *partition, wr_staged *updates, size_t c
     for (; done < count; done++) {
         wr_staged *update = &updates[done];
         wr_window *window = lookups[done].window;
-        wr_entry *entry =
-            lookups[done].entry ? lookups[done].entry : finish_lookup(partition, update, &lookups[done]);
-        if (!entry || (update->level != WR_LEVEL_NONE && apply_level(partition, update) != WR_OK)) break;
+        wr_entry *entry = lookups[done].entry;
+        if (update->level != WR_LEVEL_NONE && apply_level(partition, update) != WR_OK) break;
         size_t gained = 0;
-        if (wr_cell_add(&entry->cell, update->spelt ? update->spelt->series.kind : wr_entry_kind(entry),
-                        &update->sample, &gained) != WR_OK)
-            break;
+        if (wr_cell_add(&entry->cell, update->kind, &update->sample, &gained) != WR_OK) break;
         if (gained) window->map.bytes += gained, partition->windows.bytes += gained;
         late += wr_window_end_ms(window) <= partition->position.watermark_ms;
         if (update->sample.time_ns > newest_ns && update->sample.time_ns < now_ns)
@@ -113,7 +133,7 @@ static size_t settle_group(wr_partition *partition, wr_staged *updates, size_t c
     context->stats.late_updates += late;
     if (newest_ns / WR_NS_PER_MS > partition->newest_event_ms) {
         partition->newest_event_ms = newest_ns / WR_NS_PER_MS;
-        wr_partition_catch_up(partition, partition->newest_event_ms);
+        raise_watermark(partition, partition->newest_event_ms);
     }
     return done;
 }
@@ -137,7 +157,17 @@ wr_status wr_partition_settle(wr_partition *partition) {
         partition->settled = 0;
         empty_stage_buffer(&partition->staged);
         empty_stage_buffer(&partition->identities);
+        if (partition->spellings.is_off && partition->spellings.slots) {
+            wr_partition_forget_spellings(partition);
+            partition->spellings.is_off = partition->spellings.outgrown = true;
+        }
     }
     wr_partition_count_bytes(partition);
     return status;
+}
+
+void wr_partition_catch_up(wr_partition *partition, int64_t wall_ms) {
+    /* What is staged came in time. If it finds no memory now, it only counts as late. */
+    if (partition->staged.size > 0) wr_partition_settle(partition);
+    raise_watermark(partition, wall_ms);
 }

@@ -29,9 +29,9 @@ wr_spelt_series *wr_spellings_add(wr_spellings *spellings, wr_text key, const wr
     wr_spelt_series *spelt = wr_arena_allocate(&spellings->arena, sizeof *spelt + size);
     if (!spelt) return NULL;
     *spelt = (wr_spelt_series){
-        .key_size = (uint32_t)key.size,
-        .head_size = (uint32_t)spelling->head.size,
-        .tail_size = (uint32_t)spelling->tail.size,
+        .key_size = (uint16_t)key.size,
+        .head_size = (uint16_t)spelling->head.size,
+        .tail_size = (uint16_t)spelling->tail.size,
         .remembered = true,
     };
     char *at = spelt->bytes;
@@ -40,6 +40,15 @@ wr_spelt_series *wr_spellings_add(wr_spellings *spellings, wr_text key, const wr
     place(spellings->slots, spellings->mask, (wr_spelling_slot){wr_spelling_hash(spelling, key_seed), spelt});
     spellings->count++;
     return spelt;
+}
+
+void wr_spellings_note_no_room(wr_spellings *spellings) {
+    enum { MISSES_TO_JUDGE = 4096 };
+    if (!spellings->outgrown) spellings->found = 0;
+    spellings->outgrown = true;
+    if (++spellings->missed < MISSES_TO_JUDGE) return;
+    spellings->is_off = spellings->found < spellings->missed;
+    spellings->found = spellings->missed = 0;
 }
 
 void wr_spellings_free(wr_spellings *spellings) {

@@ -150,6 +150,7 @@ __attribute__((always_inline)) static inline wr_status stage(wr_partition *out, 
     wr_staged *staged = (wr_staged *)(out->staged.data + out->staged.size);
     WR_TRY(make_sample(out, &staged->sample, kind, value));
     staged->spelt = spelt;
+    staged->kind = (uint8_t)kind;
     staged->identity_at = identity_at;
     staged->identity_size = (uint32_t)identity_size;
     staged->level = kind == WR_GAUGE ? value->level : WR_LEVEL_NONE;
@@ -188,15 +189,18 @@ wr_status wr_distinct(wr_partition *out, wr_text name, const wr_tag *tags, size_
     return update(out, WR_DISTINCT, name, tags, tag_count, &(wr_value){.member = member});
 }
 
-wr_series *wr_series_find(wr_partition *out, const wr_spelling *spelling) {
-    return (wr_series *)wr_spellings_find(&out->spellings, out->key, spelling, out->key_seed);
+__attribute__((flatten)) wr_series *wr_series_find(wr_partition *out, const wr_spelling *spelling) {
+    if (out->spellings.is_off) return NULL;
+    wr_spelt_series *spelt = wr_spellings_find(&out->spellings, out->key, spelling, out->key_seed);
+    out->spellings.found += spelt != NULL;
+    return (wr_series *)spelt;
 }
 
 static wr_spelt_series *remember(wr_partition *out, const wr_spelling *spelling, wr_text identity) {
     wr_context *context = out->context;
     if (spelling->head.size + spelling->tail.size > WR_MAX_SERIES_BYTES) return NULL;
-    if (context->spelling_bytes >= context->spelling_budget) {
-        out->spellings.outgrown = true;
+    if (context->spelling_bytes >= context->spelling_budget || out->spellings.is_off) {
+        wr_spellings_note_no_room(&out->spellings);
         return NULL;
     }
     size_t before = wr_spellings_bytes(&out->spellings);
@@ -215,7 +219,7 @@ wr_status wr_series_define(wr_partition *out, wr_series **series, const wr_spell
         if (!(spelt = wr_arena_allocate(&out->context->arena, sizeof *spelt))) return out_of_memory(out);
         *spelt = (wr_spelt_series){.staged_at = identity_at};
     }
-    spelt->identity_size = (uint32_t)identity.size;
+    spelt->identity_size = (uint16_t)identity.size;
     spelt->series.kind = kind;
     *series = &spelt->series;
     return WR_OK;
