@@ -102,13 +102,25 @@ static const char *without_first(const char *list) {
     return comma ? comma + 1 : list;
 }
 
-/* libpq moves on from a host that refuses, but when polled it waits for ever on a silent one. So each
- * host gets a share of the time, after which we start again from the next. */
+static const char *last_entry(const char *list) {
+    const char *comma = strrchr(list, ',');
+    return comma ? comma + 1 : list;
+}
+
+static bool has_tried_last(const wr_pg *pg, const host_lists *hosts) {
+    return strcmp(PQhost(pg->link), last_entry(*hosts->names ? hosts->names : hosts->addresses)) == 0 &&
+           (!*last_entry(hosts->ports) || strcmp(PQport(pg->link), last_entry(hosts->ports)) == 0);
+}
+
+/* libpq moves on from a host that refuses. But it gives up at one that accepts and hangs up, as a proxy
+ * to a dead server does, and when polled it waits for ever on a silent one. So each host gets a share of
+ * the time, and after either we start again from the next. */
 static wr_status try_hosts(wr_pg *pg, host_lists hosts, int64_t until_ms) {
     for (int64_t left = entries(*hosts.names ? hosts.names : hosts.addresses);; left--) {
         int64_t now_ms = wr_steady_ms();
         wr_status status = finish_handshake(pg, now_ms + (until_ms - now_ms) / left);
-        if (status != WR_TIMEOUT) return status;
+        bool gave_up_early = status == WR_RETRY && left > 1 && !has_tried_last(pg, &hosts);
+        if (status != WR_TIMEOUT && !gave_up_early) return status;
         if (left == 1)
             return wr_fail(pg->error, WR_RETRY,
                            "cannot connect to Postgres: no answer in time from %s port %s", PQhost(pg->link),
