@@ -120,6 +120,11 @@ static wr_status maintain(wr_store *store, const wr_config *pipeline, int64_t no
     *more = false;
     WR_TRY(wr_pg_enter(pg, error));
     WR_PG_RESULT answer = NULL;
+    WR_TRY(wr_pg_read(pg, &(wr_statement){.sql = "SELECT windrow.end_stalled_writers()"}, &answer));
+    if (PQntuples(answer) > 0)
+        wr_log(&pg->config->logger, WR_LOG_WARNING,
+               "ended the session of a stalled writer that blocked others");
+
     wr_statement step = {.sql = "SELECT windrow.next_chore(" UPKEEP_ARGUMENTS ", true) IS NOT NULL"};
     wr_bind_text(&step, pipeline->pipeline);
     wr_bind_int8(&step, now_ms);

@@ -176,3 +176,15 @@ BEGIN
     END LOOP;
     RETURN chore IS NOT NULL;
 END $$;
+
+-- A client that freezes, or is cut off, between a call and the COMMIT behind it keeps its locks. It counts
+-- as active, so none of the server's timeouts ends it. Its work is uncommitted, and it will try again.
+CREATE FUNCTION windrow.end_stalled_writers() RETURNS SETOF boolean LANGUAGE sql AS $$
+    SELECT pg_terminate_backend(holder.pid) FROM pg_stat_activity holder
+    WHERE (holder.datname, holder.usename) = (current_database(), current_user)
+      AND (holder.state, holder.wait_event) = ('active', 'ClientRead')
+      AND holder.query ~ '^(SELECT (\* FROM )?windrow\.|COMMIT$)'
+      AND holder.query_start < clock_timestamp() - interval '2 seconds'
+      AND holder.pid IN (SELECT unnest(pg_blocking_pids(waiter.pid)) FROM pg_stat_activity waiter
+                         WHERE waiter.wait_event IN ('transactionid', 'advisory'))
+$$;
