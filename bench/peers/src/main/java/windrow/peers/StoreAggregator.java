@@ -52,7 +52,8 @@ final class StoreAggregator implements Aggregator, Consumer<Point> {
         try (KeyValueIterator<Bytes, byte[]> range = store.range(keyOf(window, ""), keyOf(window + 1, ""))) {
             range.forEachRemaining(entry -> {
                 byte[] key = entry.key.get();
-                String series = new String(key, Long.BYTES, key.length - Long.BYTES, StandardCharsets.ISO_8859_1);
+                String series =
+                        new String(key, Long.BYTES, key.length - Long.BYTES, StandardCharsets.ISO_8859_1);
                 table.add(window, parser.storedName(series), Cell.fromBytes(entry.value), null);
                 keys.add(entry.key);
             });

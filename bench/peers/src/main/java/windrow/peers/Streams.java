@@ -93,7 +93,8 @@ final class Streams {
         public void process(Record<byte[], byte[]> record) {
             if (aggregator == null) {
                 Marks.reading();
-                aggregator = onStore ? new StoreAggregator(job, context.getStateStore("cells")) : new PartitionMap(job);
+                aggregator = onStore ? new StoreAggregator(job, context.getStateStore("cells"))
+                        : new PartitionMap(job);
             }
             aggregator.add(record.key(), record.value(), record.timestamp());
             if (--recordsLeft > 0) return;

@@ -24,7 +24,8 @@ final class Table implements AutoCloseable {
         try {
             connection = DriverManager.getConnection(job.database());
             connection.setAutoCommit(false);
-            upsert = connection.prepareStatement(upsertInto(job, "SELECT * FROM unnest(?, ?, ?, ?, ?, ?, ?, ?)"));
+            upsert = connection.prepareStatement(
+                    upsertInto(job, "SELECT * FROM unnest(?, ?, ?, ?, ?, ?, ?, ?)"));
         } catch (SQLException failure) {
             throw new IllegalStateException(failure);
         }
