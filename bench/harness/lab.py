@@ -20,6 +20,8 @@ SERVERS = str(ROOT / "tests/servers")
 # The default of windrow-aggregate, given to every other contender too.
 THREADS = min(len(os.sched_getaffinity(0)), 4)
 POSTGRES_SETTINGS = ["shared_buffers=1GB", "max_wal_size=16GB", "track_commit_timestamp=on"]
+# Long enough for a process's threads to join their group together, as with the usual 3 s.
+KAFKA_SETTING = "group.initial.rebalance.delay.ms=100"
 COLUMNS = "window_ms bigint, series text, count bigint, sum float8, min float8, max float8, last float8"
 
 
@@ -92,6 +94,7 @@ def open_lab(kept: Path | None) -> Iterator[Lab]:
     folder = kept.resolve() if kept else Path(tempfile.mkdtemp(prefix="windrow-bench-"))
     try:
         settings = [word for setting in POSTGRES_SETTINGS for word in ("--postgres-set", setting)]
+        settings += ["--kafka-set", KAFKA_SETTING]
         printed = subprocess.check_output([SERVERS, "start", str(folder), *settings], text=True)
         exports = dict(word.split("=", 1) for word in shlex.split(printed) if word != "export")
         yield Lab(folder, exports["WINDROW_BROKERS"], exports["WINDROW_POSTGRES"])

@@ -12,8 +12,8 @@ typedef struct reader {
     wr_kafka_client client;
     pthread_t thread;
     rd_kafka_queue_t *queue;
-    int32_t first_partition, unfinished;
-    int64_t records;
+    int32_t first_partition;
+    int64_t records, share_records;
     bool woke_fetchers;
 } __attribute__((aligned(64))) reader;
 
@@ -21,12 +21,9 @@ static void count_message(rd_kafka_message_t *message, void *opaque) {
     reader *self = opaque;
     if (!self->woke_fetchers) wr_kafka_wake_fetchers(self->client.handle);
     self->woke_fetchers = true;
-    if (message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF)
-        self->unfinished--;
-    else if (message->err)
-        errx(1, "%s", rd_kafka_message_errstr(message));
-    else if (self->records++ == 0)
-        fputs("reading from the topic\n", stderr);
+    if (message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF) return;
+    if (message->err) errx(1, "%s", rd_kafka_message_errstr(message));
+    if (self->records++ == 0) fputs("reading from the topic\n", stderr);
 }
 
 static void open_reader(reader *self, const wr_config *config, int32_t first_partition) {
@@ -47,12 +44,16 @@ static void assign_share(reader *self) {
         errx(1, "%s", error.message);
     rd_kafka_topic_partition_list_t *share = rd_kafka_topic_partition_list_new(partitions);
     for (int32_t i = self->first_partition; i < partitions; i += (int32_t)config->threads) {
+        /* The end is asked for, since the EOF event comes only after a fetch has waited in vain. */
+        int64_t low, high;
+        if (rd_kafka_query_watermark_offsets(self->client.handle, topic, i, &low, &high, TIMEOUT_MS))
+            errx(1, "partition %d does not answer", i);
+        self->share_records += high;
         rd_kafka_topic_partition_list_add(share, topic, i)->offset = 0;
         rd_kafka_queue_t *queue = rd_kafka_queue_get_partition(self->client.handle, topic, i);
         rd_kafka_queue_forward(queue, self->queue);
         rd_kafka_queue_destroy(queue);
     }
-    self->unfinished = share->cnt;
     rd_kafka_error_t *refusal = rd_kafka_incremental_assign(self->client.handle, share);
     if (refusal) errx(1, "%s", rd_kafka_error_string(refusal));
     rd_kafka_topic_partition_list_destroy(share);
@@ -61,7 +62,7 @@ static void assign_share(reader *self) {
 static void *read_share(void *opaque) {
     reader *self = opaque;
     assign_share(self);
-    while (self->unfinished > 0) {
+    while (self->records < self->share_records) {
         self->woke_fetchers = false;
         rd_kafka_consume_callback_queue(self->queue, WAIT_MS, count_message, self);
     }
