@@ -13,7 +13,7 @@ static wr_status count_request(wr_partition *out, const wr_record *record, void 
     wr_status status = wr_unpack(out, record, &request__descriptor, &request); /* nothing to free */
     if (status != WR_OK) return status;                                        /* a dead letter */
 
-    wr_tag tags[] = {{wr_str("route"), wr_str(request->route)}};
+    wr_tag tags[] = {{wr_str("route"), wr_bytes(request->route)}};
     if (request->time_ms) wr_set_time(out, request->time_ms, WR_MILLISECONDS);
     wr_count(out, wr_str("requests"), tags, 1, 1);
     return wr_observe(out, wr_str("duration_ms"), tags, 1, request->duration_ms);
