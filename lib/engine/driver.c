@@ -152,18 +152,20 @@ static wr_status do_what_is_due(wr_driver *driver) {
     return verdict(driver);
 }
 
-static wr_status find_feed(wr_driver *driver, int32_t partition, bool assigned, driven_feed **out) {
+static driven_feed *find_feed(wr_driver *driver, int32_t partition, bool assigned) {
     if (partition < 0 || partition >= driver->partitions)
-        return wr_fail(&driver->error, WR_MISUSE, "there is no partition %d", partition);
-    *out = &driver->feeds[partition];
-    if ((*out)->is_assigned == assigned) return WR_OK;
-    return wr_fail(&driver->error, WR_MISUSE, "partition %d is %s assigned", partition,
-                   assigned ? "not" : "already");
+        wr_fail(&driver->error, WR_MISUSE, "there is no partition %d", partition);
+    else if (driver->feeds[partition].is_assigned != assigned)
+        wr_fail(&driver->error, WR_MISUSE, "partition %d is %s assigned", partition,
+                assigned ? "not" : "already");
+    else
+        return &driver->feeds[partition];
+    return NULL;
 }
 
 wr_status wr_driver_assign(wr_driver *driver, int32_t partition) {
-    driven_feed *driven = NULL;
-    WR_TRY(find_feed(driver, partition, false, &driven));
+    driven_feed *driven = find_feed(driver, partition, false);
+    if (!driven) return WR_MISUSE;
     const wr_source_listener *listener = &driver->source.listener;
     listener->assigned(listener->user, &driven->feed);
     if (!driven->feed.reader) return wr_fail_no_memory(&driver->error);
@@ -173,8 +175,8 @@ wr_status wr_driver_assign(wr_driver *driver, int32_t partition) {
 }
 
 wr_status wr_driver_revoke(wr_driver *driver, int32_t partition) {
-    driven_feed *driven = NULL;
-    WR_TRY(find_feed(driver, partition, true, &driven));
+    driven_feed *driven = find_feed(driver, partition, true);
+    if (!driven) return WR_MISUSE;
     const wr_source_listener *listener = &driver->source.listener;
     listener->revoking(listener->user, &driven->feed);
     listener->revoking(listener->user, NULL);
@@ -186,8 +188,8 @@ wr_status wr_driver_revoke(wr_driver *driver, int32_t partition) {
 }
 
 wr_status wr_driver_feed(wr_driver *driver, int32_t partition, const wr_record *record) {
-    driven_feed *driven = NULL;
-    WR_TRY(find_feed(driver, partition, true, &driven));
+    driven_feed *driven = find_feed(driver, partition, true);
+    if (!driven) return WR_MISUSE;
     WR_TRY(verdict(driver));
     const wr_lane *lane = driven->feed.reader;
     const wr_source_listener *listener = &driver->source.listener;

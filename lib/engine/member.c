@@ -95,7 +95,8 @@ static void *work(void *argument) {
     int64_t reported_ms = 0, deadline_ms = 0;
     while (!wr_worker_has_stopped(worker)) {
         wr_worker_step(worker, IDLE_STEP_MS);
-        int64_t now_ms = member->stepped_ms = worker->crew.steady_ms;
+        int64_t now_ms = worker->crew.steady_ms;
+        member->stepped_ms = now_ms;
         if (worker->failure.message[0]) wr_engine_fail(engine, WR_FAILED, worker->failure.message);
         if (engine->stop_deadline_ms != deadline_ms) {
             deadline_ms = engine->stop_deadline_ms;

@@ -75,7 +75,8 @@ static void drop_holdings(wr_lane *lane) {
 
 void wr_lane_void(wr_lane *lane) {
     say(lane, WR_LOG_WARNING,
-        "the checkpoint has another owner, or the database went back in time; rejoining the group");
+        "the checkpoint has another owner, was moved by `resume`, or went back in time with the database; "
+        "rejoining the group");
     lane->crew->context.stats.lost_partitions++;
     end_state(lane, false);
     drop_holdings(lane);
