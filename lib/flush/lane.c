@@ -38,13 +38,12 @@ wr_lane *wr_lane_create(wr_crew *crew, wr_feed *feed, wr_goal *goal) {
     wr_claim claim = {.assignment = {crew->context.config->pipeline, feed->topic, feed->partition}};
     wr_lane *lane = malloc(sizeof *lane);
     wr_job *job = calloc(1, sizeof *job);
-    if (!lane || !job || !crew->host.random(crew->host.user, claim.owner, sizeof claim.owner)) {
+    if (!lane || !job) {
         free(lane);
         free(job);
         return NULL;
     }
     job->kind = WR_JOB_CLAIM;
-    job->claim = claim;
     job->topic_partitions = feed->topic_partitions;
     *lane =
         (wr_lane){.crew = crew, .feed = feed, .goal = goal, .claim = claim, .job = job, .job_is_due = true};
@@ -220,6 +219,22 @@ static void report_goal(wr_lane *lane) {
         set_goal_state(lane, lane->crew->shared->may_commit ? WR_GOAL_REACHED : WR_GOAL_HELD);
 }
 
+/* Each try at a claim has an owner of its own. A try that timed out may still arrive, after a rival's
+ * commit; under the same owner, that commit would pass for this lane's. */
+static void send_job(wr_lane *lane) {
+    const wr_host *host = &lane->crew->host;
+    if (lane->state == WR_LANE_CLAIMING &&
+        !host->random(host->user, lane->claim.owner, sizeof lane->claim.owner)) {
+        say(lane, WR_LOG_WARNING, "no random bytes for a claim; it will be tried again");
+        wr_backoff_fail(&lane->store_backoff, lane->crew->steady_ms);
+        return;
+    }
+    lane->job->claim = lane->claim;
+    lane->job_is_due = false;
+    lane->job_is_away = true;
+    host->submit(host->user, lane->job);
+}
+
 void wr_lane_tend(wr_lane *lane) {
     wr_crew *crew = lane->crew;
     if (lane->leaving) wr_lane_stop_reading(lane);
@@ -231,10 +246,6 @@ void wr_lane_tend(wr_lane *lane) {
             wr_lane_start_reading(lane);
     }
     wr_lane_seal_if_due(lane);
-    if (lane->job_is_due && crew->steady_ms >= lane->store_backoff.until_ms) {
-        lane->job_is_due = false;
-        lane->job_is_away = true;
-        crew->host.submit(crew->host.user, lane->job);
-    }
+    if (lane->job_is_due && crew->steady_ms >= lane->store_backoff.until_ms) send_job(lane);
     if (lane->goal) report_goal(lane);
 }
