@@ -34,6 +34,11 @@ static void set_goal_state(wr_lane *lane, wr_goal_state state) {
         lane->goal->state = state;
 }
 
+/* What was reached is no longer known to be stored. */
+static void reopen_goal(wr_lane *lane) {
+    if (lane->goal && lane->goal->state == WR_GOAL_REACHED) lane->goal->state = WR_GOAL_READING;
+}
+
 wr_lane *wr_lane_create(wr_crew *crew, wr_feed *feed, wr_goal *goal) {
     wr_claim claim = {.assignment = {crew->context.config->pipeline, feed->topic, feed->partition}};
     wr_lane *lane = malloc(sizeof *lane);
@@ -80,6 +85,7 @@ void wr_lane_void(wr_lane *lane) {
     end_state(lane, false);
     drop_holdings(lane);
     lane->state = WR_LANE_VOIDED;
+    reopen_goal(lane);
     if (!lane->leaving) lane->crew->source->ops->rejoin(lane->crew->source);
 }
 
@@ -172,6 +178,7 @@ static void take_claim(wr_lane *lane) {
     lane->sequence = checkpoint->sequence;
     lane->sealed = lane->partition.position = checkpoint->position;
     lane->state = WR_LANE_RESTORING;
+    if (lane->goal && checkpoint->position.next_offset < lane->goal->end) reopen_goal(lane);
     if (checkpoint->pipeline_has_commits) lane->crew->shared->may_commit = true;
 }
 
