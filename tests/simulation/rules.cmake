@@ -1,0 +1,7 @@
+file(GLOB simulation_sources CONFIGURE_DEPENDS simulation/*.c)
+list(FILTER simulation_sources EXCLUDE REGEX "_test\\.c$")
+add_library(simulation OBJECT ${simulation_sources})
+target_link_libraries(simulation PUBLIC test_support)
+foreach(suite histories scenarios store_contract)
+  target_link_libraries(simulation_${suite}_test PRIVATE simulation failing_allocations)
+endforeach()
