@@ -18,6 +18,8 @@ PATIENCE_S = 60
 
 # A killed member's partitions move on only when its session expires.
 SHORT_SESSION = ("-X", "session.timeout.ms=2000", "-X", "heartbeat.interval.ms=200")
+if os.environ.get("WINDROW_GROUP_PROTOCOL") == "consumer":
+    SHORT_SESSION = ("-X", "group.protocol=consumer")  # the broker sets the session
 
 # Upkeep runs statements of its own, and its compaction would hide a row written twice.
 NO_UPKEEP = ("--set", "maintenance_interval=1h")
@@ -143,7 +145,7 @@ class Pipeline:
         """Waits until the group has settled on that many members, each with a partition."""
 
         def settled():
-            request = self.admin.describe_consumer_groups([self.name])[self.name]
+            request = self.admin.describe_consumer_groups([self.name], request_timeout=3)[self.name]
             if request.exception():
                 return False
             group = request.result()

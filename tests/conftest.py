@@ -21,9 +21,18 @@ def server(variable):
     return os.environ[variable]
 
 
+@pytest.fixture(scope="session")
+def brokers():
+    return server("WINDROW_BROKERS")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    return server("WINDROW_POSTGRES")
+
+
 @pytest.fixture
-def pipeline(tmp_path):
-    brokers, postgres = server("WINDROW_BROKERS"), server("WINDROW_POSTGRES")
+def pipeline(brokers, postgres, tmp_path):
     name = f"e2e_{uuid.uuid4().hex[:12]}"
     with psycopg.connect(postgres, autocommit=True) as admin:
         admin.execute(f"create database {name}")
