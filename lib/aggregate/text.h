@@ -2,7 +2,7 @@
 #ifndef WR_AGGREGATE_TEXT_H
 #define WR_AGGREGATE_TEXT_H
 
-#include <windrow/base.h>
+#include "base/utf8.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -63,13 +63,6 @@ static inline bool wr_copy_plain(char *to, wr_text text) {
         word = ones << 24 | (uint64_t)(uint8_t)first << 16 | (uint64_t)(uint8_t)middle << 8 | (uint8_t)last;
     }
     return ((odd | word | (word - ones)) & ones << 7) == 0;
-}
-
-/* How many leading bytes Postgres would take as text: whole UTF-8 characters, none of them NUL. */
-size_t wr_text_storable_size(wr_text text);
-
-static inline bool wr_text_is_storable(wr_text text) {
-    return wr_text_storable_size(text) == text.size;
 }
 
 #endif

@@ -1,26 +1,18 @@
 #include "base/settings.h"
 
+#include "base/utf8.h"
+
 #include <ctype.h>
-#include <iconv.h>
 #include <strings.h>
 
 enum { MAX_PIPELINE_BYTES = 200, MAX_TOPIC_BYTES = 249 };
 
 bool wr_is_printable(const char *text) {
-    iconv_t decoder = iconv_open("WCHAR_T", "UTF-8");
-    if ((intptr_t)decoder == -1) return false;
-    char *in = (char *)text;
-    size_t left = strlen(text);
-    bool printable = true;
-    while (printable && left > 0) {
-        wchar_t letter = 0; /* stays so unless one whole character is decoded */
-        char *out = (char *)&letter;
-        size_t room = sizeof letter;
-        iconv(decoder, &in, &left, &out, &room);
-        printable = (letter >= ' ' && letter < 0x7F) || (letter >= 0xA0 && letter <= 0x10FFFF);
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+        bool is_c1_control = at[0] == 0xC2 && at[1] < 0xA0;
+        if (*at < ' ' || *at == 0x7F || is_c1_control) return false;
     }
-    iconv_close(decoder);
-    return printable;
+    return wr_text_is_storable(wr_str(text));
 }
 
 static const char *parse_in_range(int64_t *out, const wr_setting_row *row, wr_text text) {

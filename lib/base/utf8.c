@@ -1,4 +1,4 @@
-#include "aggregate/text.h"
+#include "base/utf8.h"
 
 #include <openssl/asn1.h>
 
