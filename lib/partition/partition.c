@@ -138,7 +138,7 @@ wr_status wr_end_part(wr_partition *out, wr_text part) {
 }
 
 void wr_ignore(wr_partition *out) {
-    out->context->stats.ignored++;
+    out->parts_ignored++;
 }
 
 void wr_warn(wr_partition *out, const char *format, ...) {
@@ -161,7 +161,7 @@ static wr_status undo_record(wr_partition *partition, wr_status returned) {
     wr_buffer_truncate(&partition->staged, partition->record_start);
     wr_buffer_truncate(&partition->identities, partition->identities.size);
     wr_buffer_truncate(&partition->letters, letters_start);
-    partition->parts_rejected = 0;
+    partition->parts_rejected = partition->parts_ignored = 0;
     if (status == WR_BAD_RECORD) status = add_letter(partition, partition->record->value);
     if (status != WR_OK) wr_buffer_truncate(&partition->letters, letters_start);
     return status;
@@ -183,7 +183,7 @@ wr_status wr_partition_apply(wr_partition *partition, const wr_record *record) {
         time_ms >= WR_EARLIEST_MS && time_ms < WR_LATEST_MS ? time_ms * WR_NS_PER_MS : 0;
     partition->record_key_seed = key_hash ^ context->seed;
     partition->record_start = partition->staged.size;
-    partition->parts_rejected = 0;
+    partition->parts_rejected = partition->parts_ignored = 0;
     partition->stored_key.data = NULL;
     begin_part(partition);
 
@@ -205,6 +205,7 @@ wr_status wr_partition_apply(wr_partition *partition, const wr_record *record) {
         context->has_accepted = partition->staged.size > partition->record_start ||
                                 (!partition->parts_rejected && record->value.size > 0);
     context->stats.records++;
+    context->stats.ignored += partition->parts_ignored;
     partition->unsealed_records++;
     partition->position.next_offset = record->offset + 1;
     partition->position.last_offset = record->offset;

@@ -61,7 +61,7 @@ struct wr_partition {
     uint64_t key_seed, record_key_seed;
     size_t record_start, part_start; /* in `staged` */
     size_t record_letters_start;
-    uint64_t parts_rejected;
+    uint64_t parts_rejected, parts_ignored;
 
     wr_buffer staged; /* of wr_staged */
     wr_buffer identities;
