@@ -31,14 +31,16 @@ WR_API void wr_driver_destroy(wr_driver *driver);
 
 /* Claims the partition and restores its snapshot. */
 WR_API WR_CHECKED wr_status wr_driver_assign(wr_driver *driver, int32_t partition);
-/* Stores the partition's snapshot and gives it up, as a rebalance or a clean stop does. */
+/* Stores the partition's snapshot and gives it up, as a rebalance or a clean stop does. WR_TIMEOUT
+ * means that passing failures outlasted `revoke_timeout`, and the partition was lost. */
 WR_API WR_CHECKED wr_status wr_driver_revoke(wr_driver *driver, int32_t partition);
 /* Hands a record to an assigned partition, at its next offset (`record->offset` is ignored). The
  * driver keeps no log: on WR_RETRY, advance the clock and feed the record again. */
 WR_API WR_CHECKED wr_status wr_driver_feed(wr_driver *driver, int32_t partition, const wr_record *record);
 /* Moves the clock, with every partition at the end of its log, and stores what is then due. */
 WR_API WR_CHECKED wr_status wr_driver_advance(wr_driver *driver, int64_t by_ms);
-/* Stores every open window as rows, as the end of a bounded run does. */
+/* Stores every open window as rows, as the end of a bounded run does. On WR_RETRY, advance the clock
+ * and call it again. */
 WR_API WR_CHECKED wr_status wr_driver_spill(wr_driver *driver);
 
 /* Lent until the next call. */

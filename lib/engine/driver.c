@@ -182,9 +182,16 @@ wr_status wr_driver_revoke(wr_driver *driver, int32_t partition) {
     listener->revoking(listener->user, NULL);
     driven->is_assigned = false;
     /* Retries take time, but the user's clock stays where it is. */
+    const wr_stats *stats = &driver->worker.crew.context.stats;
+    uint64_t lost_before = stats->lost_partitions;
     wr_status status;
     while (status = do_what_is_due(driver), driver->worker.is_revoking) driver->steady_ms += 100;
-    return status;
+    if (status != WR_OK || stats->lost_partitions == lost_before) return status;
+    return wr_fail(&driver->error, WR_TIMEOUT, "partition %d was not stored in time, and is lost", partition);
+}
+
+static wr_status fail_waiting(wr_driver *driver, int32_t partition) {
+    return wr_fail(&driver->error, WR_RETRY, "partition %d waits after a passing failure", partition);
 }
 
 wr_status wr_driver_feed(wr_driver *driver, int32_t partition, const wr_record *record) {
@@ -199,9 +206,7 @@ wr_status wr_driver_feed(wr_driver *driver, int32_t partition, const wr_record *
     driven->next_offset += was_taken;
     if (!goes_on || !was_taken || ++driver->records_since_step >= RECORDS_PER_STEP)
         WR_TRY(do_what_is_due(driver));
-    return was_taken
-               ? WR_OK
-               : wr_fail(&driver->error, WR_RETRY, "partition %d waits after a passing failure", partition);
+    return was_taken ? WR_OK : fail_waiting(driver, partition);
 }
 
 wr_status wr_driver_advance(wr_driver *driver, int64_t by_ms) {
@@ -218,10 +223,19 @@ wr_status wr_driver_advance(wr_driver *driver, int64_t by_ms) {
     return do_what_is_due(driver);
 }
 
+static wr_status check_spilt(wr_driver *driver) {
+    for (size_t i = 0; i < driver->worker.lane_count; i++) {
+        const wr_lane *lane = driver->worker.lanes[i];
+        if (lane->wants_spill || wr_lane_is_busy(lane)) return fail_waiting(driver, lane->feed->partition);
+    }
+    return WR_OK;
+}
+
 wr_status wr_driver_spill(wr_driver *driver) {
     for (size_t i = 0; i < driver->worker.lane_count; i++) driver->worker.lanes[i]->wants_spill = true;
     WR_TRY(do_what_is_due(driver));
-    if (driver->shared.may_commit || driver->shared.early_rejects == 0) return WR_OK;
+    if (driver->shared.may_commit) return check_spilt(driver);
+    if (driver->shared.early_rejects == 0) return WR_OK;
     return wr_fail_all_rejected(&driver->error, driver->shared.early_rejects,
                                 driver->worker.crew.context.first_reject.message);
 }
