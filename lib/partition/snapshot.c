@@ -175,11 +175,12 @@ wr_status wr_snapshot_read(wr_text bytes, wr_windows *windows, wr_series_map *le
     reader in = {.left = take_bytes(&whole, bytes.size - WORD)};
     wr_status status = WR_FAILED;
     if (take_word(&whole) == wr_text_hash(in.left, 0)) {
-        if (take_word(&in) > FORMAT_VERSION)
+        uint64_t version = take_word(&in);
+        if (version > FORMAT_VERSION)
             return wr_fail(error, WR_FAILED,
                            "the snapshot was written by a newer windrow than %s; upgrade this one",
                            wr_version());
-        status = take_contents(&in, windows, levels, saved_state);
+        if (version == FORMAT_VERSION) status = take_contents(&in, windows, levels, saved_state);
     }
     if (status == WR_NO_MEMORY) return wr_fail_no_memory(error);
     return status == WR_OK
