@@ -1,0 +1,5 @@
+target_link_libraries(engine_allocation_test PRIVATE failing_allocations)
+if(TARGET windrow_json_static)
+  target_link_libraries(engine_allocation_test PRIVATE windrow_json_static)
+  target_compile_definitions(engine_allocation_test PRIVATE WITH_JSON)
+endif()
