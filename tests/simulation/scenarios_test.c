@@ -32,6 +32,9 @@ static void settle(void) {
     assert_string_equal(failure.message, "");
 }
 
+#define TICK_UNTIL(condition)                                                                                \
+    for (int ticks = 0; !(condition); tick(&world)) assert_in_range(++ticks, 1, TICKS_TO_SETTLE)
+
 static void store_ten_records(void) {
     produce(10);
     member_start(first, false);
@@ -60,7 +63,7 @@ static void a_claim_that_arrives_after_a_rivals_commit_gives_no_rights(void **st
     broker_expel(first);
     produce(5);
     member_start(second, false);
-    while (database_next_offset(&world.database, 0) < 0) tick(&world);
+    TICK_UNTIL(database_next_offset(&world.database, 0) >= 0);
     member_end(second);
 
     database_admit_straggler(&world.database);
@@ -81,11 +84,68 @@ static void a_rollback_takes_back_a_goal_that_was_reached(void **state) {
     world.database.tables = world.replica;
     first->saw_rollback = true;
     first->store.store.connections_lost++;
-    while (first->worker.crew.context.stats.lost_partitions == 0) tick(&world);
+    TICK_UNTIL(first->worker.crew.context.stats.lost_partitions > 0);
     assert_int_not_equal(first->goals[0].state, WR_GOAL_REACHED);
     settle();
     assert_int_equal(first->goals[0].state, WR_GOAL_REACHED);
     model_check_end(&world, 0);
+}
+
+static void start_with_hour_long_windows(int64_t checkpoint_interval_ms) {
+    world.sizes = (wr_window_sizes){{3600000}, 1};
+    member_start(first, false);
+    first->config.checkpoint_interval_ms = checkpoint_interval_ms;
+    produce(5);
+    settle(); /* a first watermark always passes a window's end */
+    produce(5);
+}
+
+static void progress_is_stored_before_a_long_window_ends(void **state) {
+    (void)state;
+    start_with_hour_long_windows(5000);
+    int64_t produced_ms = world.now_ms;
+    TICK_UNTIL(database_next_offset(&world.database, 0) == 10);
+    assert_in_range(world.now_ms - produced_ms, 5000, 6500);
+}
+
+static void a_stop_stores_a_long_window_at_once(void **state) {
+    (void)state;
+    start_with_hour_long_windows(600000);
+    settle();
+    assert_int_equal(database_next_offset(&world.database, 0), 5);
+    member_stop(first, 1000);
+    settle();
+    assert_int_equal(database_next_offset(&world.database, 0), 10);
+}
+
+static void an_outage_pauses_reading_once_memory_is_full(void **state) {
+    (void)state;
+    member_start(first, false);
+    first->worker.crew.memory_share = 16000;
+    settle();
+    world.database_down_until_ms = INT64_MAX;
+    for (int i = 0; i < MOST_RECORDS; i++) {
+        world.now_ms += 5000;
+        produce(1);
+        tick(&world);
+    }
+    assert_in_range(first->worker.crew.context.stats.records, 2, MOST_RECORDS / 4);
+    world.database_down_until_ms = 0;
+    TICK_UNTIL(database_next_offset(&world.database, 0) == MOST_RECORDS);
+}
+
+static void a_clock_that_was_ahead_makes_no_later_record_late(void **state) {
+    (void)state;
+    member_start(first, false);
+    first->config.grace_ms = 1000;
+    first->clock_error_ms = 86400000;
+    settle();
+    first->clock_error_ms = 0;
+    tick(&world);
+    produce(10);
+    settle();
+    assert_int_equal(database_next_offset(&world.database, 0), 10);
+    assert_int_equal(first->worker.crew.context.stats.late_updates, 0);
 }
 
 static void assert_next_run_stops(const char *reason) {
@@ -106,8 +166,11 @@ static void another_record_at_the_last_offset_stops_the_partition(void **state) 
 static void a_log_that_ends_early_stops_the_partition(void **state) {
     (void)state;
     store_ten_records();
-    world.logs[0].count = world.logs[0].end = 9;
-    assert_next_run_stops("the log ends at 9");
+    for (int end = 9; end >= 8; end--) { /* the last record's offset is the end, and then beyond it */
+        world.logs[0].count = world.logs[0].end = end;
+        assert_next_run_stops("the checkpoint is at offset 10 but the log ends at");
+        member_end(first);
+    }
 }
 
 static void retention_of_unread_records_stops_the_partition(void **state) {
@@ -124,6 +187,10 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SCENARIO(a_claim_that_arrives_after_a_rivals_commit_gives_no_rights),
         SCENARIO(a_rollback_takes_back_a_goal_that_was_reached),
+        SCENARIO(progress_is_stored_before_a_long_window_ends),
+        SCENARIO(a_stop_stores_a_long_window_at_once),
+        SCENARIO(an_outage_pauses_reading_once_memory_is_full),
+        SCENARIO(a_clock_that_was_ahead_makes_no_later_record_late),
         SCENARIO(another_record_at_the_last_offset_stops_the_partition),
         SCENARIO(a_log_that_ends_early_stops_the_partition),
         SCENARIO(retention_of_unread_records_stops_the_partition),
