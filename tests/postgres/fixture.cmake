@@ -1,5 +1,5 @@
 add_library(postgres_fixture STATIC ${CMAKE_CURRENT_LIST_DIR}/fixture.c)
 target_link_libraries(postgres_fixture PUBLIC test_support)
-foreach(suite store upkeep)
+foreach(suite connection store upkeep)
   target_link_libraries(postgres_${suite}_test PRIVATE postgres_fixture)
 endforeach()
