@@ -159,11 +159,20 @@ static void begin_revoking(wr_kafka_consumer *consumer, const rd_kafka_topic_par
         listener->revoking(listener->user, NULL);
 }
 
+/* librdkafka pauses every partition for a rebalance, and resumes it from its own idea of the position.
+ * Transaction markers move that even when the records before them were discarded. */
+static void restart_feeds(wr_kafka_consumer *consumer) {
+    wr_feed_cursor cursor = {0};
+    for (wr_kafka_feed *feed; (feed = wr_consumer_next_feed(consumer, &cursor));) feed->is_live = false;
+    consumer->must_reassign = true;
+}
+
 void wr_consumer_on_rebalance(rd_kafka_t *handle, rd_kafka_resp_err_t event,
                               rd_kafka_topic_partition_list_t *list, void *opaque) {
     wr_kafka_consumer *consumer = opaque;
     const char *protocol = rd_kafka_rebalance_protocol(handle);
     if (protocol && strcmp(protocol, "NONE") != 0) consumer->is_eager = strcmp(protocol, "EAGER") == 0;
+    restart_feeds(consumer);
     if (event == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS)
         take_assignment(consumer, list);
     else

@@ -97,7 +97,7 @@ static void serve_group(wr_kafka_consumer *consumer) {
     consumer->outages_handled = consumer->client.outages;
     wr_feed_cursor cursor = {0};
     for (wr_kafka_feed *feed; (feed = wr_consumer_next_feed(consumer, &cursor));)
-        if (feed->is_live) listener->interrupted(listener->user, &feed->feed);
+        if (feed->is_wanted) listener->interrupted(listener->user, &feed->feed);
 }
 
 static bool serve(wr_kafka_consumer *consumer, bool with_records) {
