@@ -34,7 +34,7 @@ typedef struct wr_kafka_consumer {
     uint64_t outages_handled;
     _Atomic bool has_subscribed;
 
-    /* Within one poll. */
+    /* Of the latest poll for records. */
     const rd_kafka_topic_t *last_topic;
     wr_kafka_feed *last_feed;
     bool served_records, ended_early;

@@ -100,6 +100,27 @@ static void serve_group(wr_kafka_consumer *consumer) {
         if (feed->is_wanted) listener->interrupted(listener->user, &feed->feed);
 }
 
+/* Serving in bulk takes the whole queue aside, so the fetchers fill it again, and what is left over
+ * comes on top. Records served singly stay where the fetchers count them, so a listener that cannot
+ * keep up does not draw the whole log into memory. */
+static void serve_records(wr_kafka_consumer *consumer) {
+    bool has_leftovers = consumer->ended_early;
+    consumer->last_feed = NULL;
+    consumer->served_records = consumer->ended_early = false;
+    if (!has_leftovers) {
+        rd_kafka_consume_callback_queue(consumer->record_queue, 0, on_message, consumer);
+        return;
+    }
+    rd_kafka_message_t *message;
+    for (size_t left = rd_kafka_queue_length(consumer->record_queue);
+         left > 0 && !consumer->ended_early && (message = rd_kafka_consume_queue(consumer->record_queue, 0));
+         left--) {
+        on_message(message, consumer);
+        rd_kafka_message_destroy(message);
+    }
+    wr_kafka_wake_fetchers(consumer->client.handle);
+}
+
 static bool serve(wr_kafka_consumer *consumer, bool with_records) {
     serve_group(consumer);
     /* While a revocation waits for its answer, any change of the assignment would be taken for it. */
@@ -109,10 +130,8 @@ static bool serve(wr_kafka_consumer *consumer, bool with_records) {
     }
     wr_consumer_rejoin_if_asked(consumer);
     wr_consumer_mirror_offsets(consumer);
-    consumer->last_feed = NULL;
-    consumer->served_records = consumer->ended_early = false;
-    if (with_records) rd_kafka_consume_callback_queue(consumer->record_queue, 0, on_message, consumer);
-    return !consumer->ended_early;
+    if (with_records) serve_records(consumer);
+    return !with_records || !consumer->ended_early;
 }
 
 static bool poll_source(wr_source *source, int timeout_ms, bool with_records) {
