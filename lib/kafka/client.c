@@ -50,6 +50,11 @@ static wr_status set_property(rd_kafka_conf_t *conf, const char *name, const cha
     return wr_fail(error, WR_MISUSE, "kafka.%s: %s", name, reason);
 }
 
+/* librdkafka also takes a topic's properties behind this prefix. */
+static const char *without_topic_prefix(const char *name) {
+    return strncmp(name, "topic.", strlen("topic.")) == 0 ? name + strlen("topic.") : name;
+}
+
 static wr_status configure(rd_kafka_conf_t *conf, const wr_config *config, const wr_kafka_property *defaults,
                            wr_error *error) {
     if (!config->brokers) return wr_fail(error, WR_MISUSE, "the setting 'brokers' is required");
@@ -62,7 +67,8 @@ static wr_status configure(rd_kafka_conf_t *conf, const wr_config *config, const
     for (size_t i = 0; i < config->kafka_names.count; i++) {
         const char *name = config->kafka_names.items[i], *value = config->kafka_values.items[i];
         for (const wr_kafka_property *ours = defaults; ours->name; ours++)
-            if (ours->fixed && strcmp(ours->name, name) == 0 && strcasecmp(ours->value, value) != 0)
+            if (ours->fixed && strcmp(ours->name, without_topic_prefix(name)) == 0 &&
+                strcasecmp(ours->value, value) != 0)
                 return wr_fail(error, WR_MISUSE, "kafka.%s must stay '%s': exact results depend on it", name,
                                ours->value);
         WR_TRY(set_property(conf, name, value, error));

@@ -70,3 +70,10 @@ def test_recreated_topic_stops_the_run_until_resumed(pipeline, records):
     pipeline.resume("--yes", *(("--partition", "all") if records >= 100 else ())).wait()
     pipeline.run_to_end()
     assert pipeline.totals() == {HITS: (100 + records, 100 + 1000 * records)}
+
+
+@pytest.mark.parametrize("name", ["auto.offset.reset", "topic.auto.offset.reset"])
+def test_no_property_makes_it_jump_over_expired_records(pipeline, name):
+    expire_unread_records(pipeline)
+    assert "must stay" in pipeline.run_to_end("-X", f"{name}=latest", status=2)
+    assert pipeline.progress() == 100
