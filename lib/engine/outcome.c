@@ -114,7 +114,9 @@ void wr_pipeline_judge(wr_pipeline *pipeline, wr_store *store) {
     size_t elsewhere = counts.in_state[WR_GOAL_ELSEWHERE];
     bool own_are_read = shared->goal_count && !counts.in_state[WR_GOAL_READING];
     uint64_t rejects = shared->may_commit ? 0 : shared->early_rejects;
-    if (rejects || elsewhere) {
+    /* Two processes that each have a stopped partition must not wait for each other. */
+    bool has_failed = own_are_read && is_settled && counts.in_state[WR_GOAL_STOPPED];
+    if ((rejects || elsewhere) && !has_failed) {
         /* Another process may have got further, or have accepted a record. */
         wr_error error;
         if (now_ms < pipeline->progress_due_ms || read_progress(pipeline, store, &error) != WR_OK) return;

@@ -123,8 +123,8 @@ class Pipeline:
         self.admin.delete_topics([self.name])[self.name].result()
         self.wait_until(lambda: not self.has_topic())
 
-    def delete_records_before(self, offset):
-        for request in self.admin.delete_records([TopicPartition(self.name, 0, offset)]).values():
+    def delete_records_before(self, offset, partition=0):
+        for request in self.admin.delete_records([TopicPartition(self.name, partition, offset)]).values():
             request.result()
 
     def send(self, values, key="app", time_ms=LAST_WEEK, partition=-1, flush=True):

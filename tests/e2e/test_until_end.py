@@ -81,3 +81,18 @@ def test_json_file_goes_through_both_programs(pipeline, tmp_path):
         series(LAST_WEEK, "s0", "order.cents"): (50, sum(range(0, 100, 2))),
         series(LAST_WEEK, "s1", "order.cents"): (50, sum(range(1, 100, 2))),
     }
+
+
+def test_processes_that_each_have_a_stopped_partition_both_fail(pipeline):
+    pipeline.create_topic(3)
+    pipeline.send(["hits:1|c"], partition=0)
+    pipeline.run_to_end()
+    for partition in range(3):
+        pipeline.send(["hits:1|c"] * 5, partition=partition)
+        pipeline.delete_records_before(3, partition)
+    with pipeline.database.transaction():
+        pipeline.query("select from windrow.checkpoints for update")  # no claim until both have joined
+        members = [pipeline.start("--until-end") for _ in range(2)]
+        pipeline.wait_for_members(2)
+    for member in members:
+        assert "windrow-admin resume" in member.wait(1)
