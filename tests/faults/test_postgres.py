@@ -5,6 +5,7 @@ import shutil
 
 import faults
 import pytest
+from harness import ROOT
 from hosts import PgBouncer, Postgres, free_port, give_to_owner, is_listening, make_certificate
 from proxy import Moment
 from psycopg.conninfo import make_conninfo
@@ -122,6 +123,36 @@ def test_pgbouncer_in_transaction_mode(drill, folder, cleanup):
     assert drill.value("select count(distinct pid) from public.backends") > 2
     assert "cannot store" not in drill.log()
     assert "upkeep failed" not in drill.log()
+
+
+def test_roles_with_only_the_documented_grants(drill):
+    drill.begin()
+    drill.fleet.pop("process0").stop()
+    grants = "\n".join(re.findall("^GRANT .*", (ROOT / "docs/sql.md").read_text(), re.MULTILINE))
+    logins = {}
+    for role in ("engine", "dashboard"):
+        drill.database.execute(f"create role {drill.name}_{role} login password 'secret'")
+        grants = re.sub(rf"\b{role}\b", f"{drill.name}_{role}", grants)
+        logins[role] = make_conninfo(drill.postgres, user=f"{drill.name}_{role}", password="secret")
+    drill.database.execute(grants)
+
+    # With a new retention, upkeep must make tables as that role too.
+    shelves = drill.value("select count(*) from windrow.shelves")
+    drill.route = logins["engine"]
+    drill.settings += ["retention=1h"]
+    drill.use_proxies()
+    drill.join()
+    drill.join()
+    drill.wait_for_members(2)
+    faults.freeze_at(drill, Moment.BEFORE_COMMIT)
+    drill.wait_until(lambda: drill.value("select count(*) from windrow.shelves") > shelves)
+    drill.finish()
+    assert "SQLSTATE 42" not in drill.log()
+
+    totals = drill.totals()
+    drill.reconnect(logins["dashboard"])
+    assert drill.totals() == totals
+    assert drill.value("select windrow.complete_through(%s)", drill.name)
 
 
 def test_tls(make_drill, own_postgres, folder):
