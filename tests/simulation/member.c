@@ -158,6 +158,10 @@ static void check_lanes(sim_member *member) {
         const wr_partition *partition = &lane->partition;
         if (partition->windows.bytes != count_window_bytes(&partition->windows))
             report(member->world, "the memory account of partition %d has drifted", lane->feed->partition);
+        const uint8_t *owner = member->world->database.tables.checkpoints[lane->feed->partition].owner;
+        if (lane->state == WR_LANE_VOIDED && !member->saw_rollback &&
+            memcmp(owner, lane->claim.owner, sizeof lane->claim.owner) == 0)
+            report(member->world, "a sound claim on partition %d was given up", lane->feed->partition);
         if (!lane->goal || lane->goal->state != WR_GOAL_REACHED || lane->state == WR_LANE_CLAIMING) continue;
         if (lane->state == WR_LANE_VOIDED || lane->sealed.next_offset < lane->goal->end)
             report(member->world, "partition %d is known to have gone back, yet its goal counts as reached",

@@ -9,6 +9,7 @@ typedef struct partition_state {
     sim_member *member;
     uint64_t digest;
     int64_t last_accepted, flushed_below;
+    bool cannot_save;
 } partition_state;
 
 wr_kind kind_of(sim_metric metric) {
@@ -88,8 +89,11 @@ static void on_revoked(void *opaque) {
 
 static wr_status on_save(wr_saver *saver, void *opaque) {
     partition_state *state = opaque;
+    if (state->cannot_save) report(state->member->world, "`save` was tried again after a lasting failure");
     WR_TRY(wr_save(saver, &state->digest, sizeof state->digest));
-    return luck(state->member);
+    wr_status status = luck(state->member);
+    state->cannot_save = status == WR_FAILED;
+    return status;
 }
 
 static wr_status on_restore(wr_text saved, void *opaque) {

@@ -1,21 +1,14 @@
 /* What the simulation assumes of a store, checked on the simulated one and on Postgres alike. */
 #include "partition/order.h"
-#include "postgres/store.h"
+#include "postgres/fixture.h"
 #include "simulation/database.h"
-#include "support/test.h"
 
-#include <libpq-fe.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <inttypes.h>
 
-enum { WINDOW_MS = 60000, PARTITIONS = 2 };
-#define START_MS INT64_C(1700000040000)
+enum { PARTITIONS = 2 };
 
 static struct {
     wr_store *store;
-    char pipeline[32];
-    wr_config *config;
-    PGconn *observer; /* NULL while the store is the simulated one */
     sim_database database;
     sim_store simulated;
 } subject;
@@ -23,7 +16,7 @@ static struct {
 static int open_simulated(void **state) {
     (void)state;
     subject.database = (sim_database){0};
-    subject.simulated = database_connect(&subject.database, (wr_window_sizes){{WINDOW_MS}, 1});
+    subject.simulated = database_connect(&subject.database, (wr_window_sizes){{MINUTE}, 1});
     subject.store = &subject.simulated.store;
     return 0;
 }
@@ -34,93 +27,38 @@ static int close_simulated(void **state) {
     return 0;
 }
 
-static PGconn *connect_to(const char *conninfo) {
-    assert_non_null(conninfo);
-    PGconn *connection = PQconnectdb(conninfo);
-    if (PQstatus(connection) != CONNECTION_OK) fail_msg("%s", PQerrorMessage(connection));
-    return connection;
-}
-
-static void administer(const char *sql) {
-    PGconn *connection = connect_to(getenv("WINDROW_POSTGRES"));
-    PGresult *result = PQexec(connection, sql);
-    assert_int_equal(PQresultStatus(result), PGRES_COMMAND_OK);
-    PQclear(result);
-    PQfinish(connection);
-}
-
-static int drop_database(void **state) {
-    (void)state;
-    administer("DROP DATABASE IF EXISTS store_contract_test WITH (FORCE)");
-    return 0;
-}
-
-static int create_database(void **state) {
-    drop_database(state);
-    administer("CREATE DATABASE store_contract_test");
-    return 0;
-}
-
 static int open_postgres(void **state) {
     (void)state;
-    static int pipelines;
-    char conninfo[1024];
-    snprintf(conninfo, sizeof conninfo, "%s dbname=store_contract_test", getenv("WINDROW_POSTGRES"));
-    snprintf(subject.pipeline, sizeof subject.pipeline, "pipeline%d", ++pipelines);
-    assert_ok(wr_config_create(&subject.config));
-    assert_ok(wr_config_set(subject.config, "postgres", conninfo, NULL));
-    assert_ok(wr_config_set(subject.config, "pipeline", subject.pipeline, NULL));
-    assert_ok(wr_config_set(subject.config, "topic", "topic", NULL));
-    wr_error error;
-    assert_ok(wr_postgres_store_create(&subject.store, subject.config, -1, &error));
-    if (subject.store->ops->prepare(subject.store, subject.config, &error) != WR_OK)
-        fail_msg("%s", error.message);
-    subject.observer = connect_to(conninfo);
+    const wr_config *config = config_with(NULL);
+    subject.store = store_on(config, -1);
+    assert_ok(subject.store->ops->prepare(subject.store, config, NULL));
     return 0;
-}
-
-static int close_postgres(void **state) {
-    (void)state;
-    subject.store->ops->destroy(subject.store);
-    wr_config_destroy(subject.config);
-    PQfinish(subject.observer);
-    subject.observer = NULL;
-    return 0;
-}
-
-static int64_t query_number(const char *sql) {
-    PGresult *result =
-        PQexecParams(subject.observer, sql, 1, NULL, (const char *[]){subject.pipeline}, NULL, NULL, 0);
-    if (PQresultStatus(result) != PGRES_TUPLES_OK) fail_msg("%s", PQerrorMessage(subject.observer));
-    int64_t number = strtoll(PQgetvalue(result, 0, 0), NULL, 10);
-    PQclear(result);
-    return number;
 }
 
 /* The sum of the rows that a user would see, and the number of dead letters. */
 static void assert_stored(int64_t expected_sum, int64_t expected_letters) {
-    int64_t sum = 0, letters = 0;
-    if (subject.observer) {
-        sum = query_number("SELECT coalesce(sum(sum), 0) FROM windrow.metrics WHERE pipeline = $1");
-        letters = query_number("SELECT count(*) FROM windrow.dead_letters WHERE pipeline = $1");
+    if (subject.store != &subject.simulated.store) {
+        assert_sql("SELECT coalesce(sum(sum), 0) FROM windrow.metrics", format("%" PRId64, expected_sum));
+        assert_sql("SELECT count(*) FROM windrow.dead_letters", format("%" PRId64, expected_letters));
+        return;
     }
-    for (int i = 0; i < PARTITIONS && !subject.observer; i++)
-        for (const sim_transaction *commit = subject.database.tables.checkpoints[i].latest; commit;
-             commit = commit->previous) {
-            if (commit->rows[0].series.identity.size) sum += (int64_t)commit->rows[0].cell.whole;
-            letters += (int64_t)commit->letter_count;
+    int64_t sum = 0, letters = 0;
+    for (int i = 0; i < PARTITIONS; i++)
+        for (const sim_transaction *sent = subject.database.tables.checkpoints[i].latest; sent;
+             sent = sent->previous) {
+            if (sent->rows[0].series.identity.size) sum += (int64_t)sent->rows[0].cell.whole;
+            letters += (int64_t)sent->letter_count;
         }
     assert_int_equal(sum, expected_sum);
     assert_int_equal(letters, expected_letters);
 }
 
 static wr_claim claim_of(int32_t partition, char owner) {
-    return (wr_claim){{subject.pipeline, "topic", partition}, {[15] = (uint8_t)owner}};
+    return (wr_claim){{"p", "t", partition}, {[15] = (uint8_t)owner}};
 }
 
 static wr_position position_of(int64_t sequence) {
-    return (wr_position){10 * sequence, 10 * sequence - 2, UINT64_MAX - (uint64_t)sequence,
-                         START_MS + sequence};
+    return (wr_position){10 * sequence, 10 * sequence - 2, UINT64_MAX - (uint64_t)sequence, NOON + sequence};
 }
 
 /* Batch N has a snapshot of the first 4 - N of these bytes. */
@@ -143,14 +81,14 @@ static wr_checkpoint claim(int32_t partition, char owner) {
 }
 
 /* One row and one dead letter. Only a first batch brings the series. False if the claim is void. */
-static bool commit(int32_t partition, char owner, int64_t sequence, int64_t amount) {
+static bool commits(int32_t partition, char owner, int64_t sequence, int64_t amount) {
     wr_buffer identity = {0};
     assert_ok(wr_identity_append(&identity, WR_COUNTER, wr_str("key"), wr_str("name"), NULL, 0, NULL));
     wr_series_map map = {0};
     wr_entry *entry = wr_map_find_or_add(&map, wr_buffer_text(&identity), 0);
-    entry->cell = (wr_cell){.count = 1, .whole = amount, .last_time_ns = START_MS * WR_NS_PER_MS};
-    wr_batch_row row = {wr_series_id_of(subject.pipeline, wr_buffer_text(&identity)), entry};
-    wr_batch_window window = {START_MS, WINDOW_MS, &row, 1};
+    entry->cell = (wr_cell){.count = 1, .whole = amount, .last_time_ns = NOON * WR_NS_PER_MS};
+    wr_batch_row row = {wr_series_id_of("p", wr_buffer_text(&identity)), entry};
+    wr_batch_window window = {NOON, MINUTE, &row, 1};
     wr_dead_letter letter = {sequence, -1, wr_str("key"), wr_str("payload"), wr_str("reason")};
     wr_batch batch = {
         sequence, position_of(sequence), snapshot_of(sequence), &window, 1, &row, sequence == 1, &letter, 1};
@@ -181,7 +119,7 @@ static void a_claim_finds_the_last_commit(void **state) {
     (void)state;
     claim(0, 'a');
     for (int64_t sequence = 1; sequence <= 4; sequence++) {
-        assert_true(commit(0, (char)('a' + sequence - 1), sequence, 5));
+        assert_true(commits(0, (char)('a' + sequence - 1), sequence, 5));
         wr_checkpoint checkpoint = claim(0, (char)('a' + sequence));
         wr_position position = position_of(sequence);
         assert_int_equal(checkpoint.sequence, sequence);
@@ -193,33 +131,33 @@ static void a_claim_finds_the_last_commit(void **state) {
 static void a_repeated_commit_stores_nothing(void **state) {
     (void)state;
     claim(0, 'a');
-    assert_true(commit(0, 'a', 1, 1));
-    assert_true(commit(0, 'a', 1, 1));
+    assert_true(commits(0, 'a', 1, 1));
+    assert_true(commits(0, 'a', 1, 1));
     assert_stored(1, 1);
-    assert_true(commit(0, 'a', 2, 10));
+    assert_true(commits(0, 'a', 2, 10));
     assert_stored(11, 2);
 }
 
 static void only_the_newest_owner_commits(void **state) {
     (void)state;
-    assert_false(commit(0, 'a', 1, 1));
+    assert_false(commits(0, 'a', 1, 1));
     claim(0, 'a');
     claim(0, 'b');
-    assert_false(commit(0, 'a', 1, 1));
-    assert_true(commit(0, 'b', 1, 10));
-    assert_false(commit(0, 'a', 1, 100));
-    assert_false(commit(0, 'a', 2, 1000));
+    assert_false(commits(0, 'a', 1, 1));
+    assert_true(commits(0, 'b', 1, 10));
+    assert_false(commits(0, 'a', 1, 100));
+    assert_false(commits(0, 'a', 2, 1000));
     assert_stored(10, 1);
 }
 
 static void a_commit_out_of_sequence_is_void(void **state) {
     (void)state;
     claim(0, 'a');
-    assert_false(commit(0, 'a', 2, 1));
-    assert_true(commit(0, 'a', 1, 10));
-    assert_true(commit(0, 'a', 2, 100));
-    assert_false(commit(0, 'a', 1, 1000));
-    assert_false(commit(0, 'a', 4, 10000));
+    assert_false(commits(0, 'a', 2, 1));
+    assert_true(commits(0, 'a', 1, 10));
+    assert_true(commits(0, 'a', 2, 100));
+    assert_false(commits(0, 'a', 1, 1000));
+    assert_false(commits(0, 'a', 4, 10000));
     assert_stored(110, 2);
     assert_int_equal(claim(0, 'b').sequence, 2);
 }
@@ -227,22 +165,22 @@ static void a_commit_out_of_sequence_is_void(void **state) {
 static void partitions_share_series_but_not_checkpoints(void **state) {
     (void)state;
     claim(0, 'a');
-    assert_true(commit(0, 'a', 1, 1));
+    assert_true(commits(0, 'a', 1, 1));
     wr_checkpoint other = claim(1, 'b');
     assert_int_equal(other.sequence, 0);
     assert_true(other.pipeline_has_commits);
-    assert_true(commit(1, 'b', 1, 10));
-    assert_true(commit(0, 'a', 2, 100));
+    assert_true(commits(1, 'b', 1, 10));
+    assert_true(commits(0, 'a', 2, 100));
     assert_stored(111, 3);
 }
 
 static void a_touch_only_raises_the_watermark(void **state) {
     (void)state;
     claim(0, 'a');
-    assert_true(touch(0, 'a', 0, START_MS + 20));
-    assert_true(touch(0, 'a', 0, START_MS + 10));
+    assert_true(touch(0, 'a', 0, NOON + 20));
+    assert_true(touch(0, 'a', 0, NOON + 10));
     wr_checkpoint checkpoint = claim(0, 'b');
-    assert_int_equal(checkpoint.position.watermark_ms, START_MS + 20);
+    assert_int_equal(checkpoint.position.watermark_ms, NOON + 20);
     assert_int_equal(checkpoint.sequence, 0);
     assert_false(checkpoint.pipeline_has_commits);
 }
@@ -251,17 +189,17 @@ static void a_touch_only_raises_the_watermark(void **state) {
 static void a_commit_may_lower_the_watermark(void **state) {
     (void)state;
     claim(0, 'a');
-    assert_true(touch(0, 'a', 0, START_MS + 20));
-    assert_true(commit(0, 'a', 1, 1));
+    assert_true(touch(0, 'a', 0, NOON + 20));
+    assert_true(commits(0, 'a', 1, 1));
     assert_int_equal(claim(0, 'b').position.watermark_ms, position_of(1).watermark_ms);
 }
 
 static void a_touch_tests_owner_and_sequence(void **state) {
     (void)state;
-    assert_false(touch(0, 'a', 0, START_MS));
+    assert_false(touch(0, 'a', 0, NOON));
     claim(0, 'a');
-    assert_false(touch(0, 'b', 0, START_MS));
-    assert_false(touch(0, 'a', 1, START_MS));
+    assert_false(touch(0, 'b', 0, NOON));
+    assert_false(touch(0, 'a', 1, NOON));
     assert_int_equal(claim(0, 'b').position.watermark_ms, 0);
 }
 
@@ -269,11 +207,11 @@ static void touches_succeed_or_fail_one_by_one(void **state) {
     (void)state;
     claim(0, 'b');
     claim(1, 'a');
-    wr_touch touches[] = {{claim_of(0, 'a'), 0, START_MS, false}, {claim_of(1, 'a'), 0, START_MS, true}};
+    wr_touch touches[] = {{claim_of(0, 'a'), 0, NOON, false}, {claim_of(1, 'a'), 0, NOON, true}};
     assert_ok(subject.store->ops->touch(subject.store, touches, COUNT_OF(touches), NULL));
     assert_true(touches[0].voided);
     assert_false(touches[1].voided);
-    assert_int_equal(claim(1, 'c').position.watermark_ms, START_MS);
+    assert_int_equal(claim(1, 'c').position.watermark_ms, NOON);
 }
 
 #define CONTRACT(open, close)                                                                                \
@@ -292,7 +230,7 @@ static void touches_succeed_or_fail_one_by_one(void **state) {
 
 int main(void) {
     const struct CMUnitTest simulated[] = CONTRACT(open_simulated, close_simulated);
-    const struct CMUnitTest postgres[] = CONTRACT(open_postgres, close_postgres);
+    const struct CMUnitTest postgres[] = CONTRACT(open_postgres, clean_up);
     int failures = cmocka_run_group_tests(simulated, NULL, NULL);
     return failures + cmocka_run_group_tests(postgres, create_database, drop_database);
 }
