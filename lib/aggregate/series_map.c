@@ -1,5 +1,7 @@
 #include "aggregate/series_map.h"
 
+#include "base/release.h"
+
 #include <stdlib.h>
 
 enum {
@@ -26,7 +28,7 @@ static bool grow_slots(wr_series_map *map) {
     if (!slots) return false;
     for (size_t i = 0; i < old_count; i++)
         if (map->slots[i].entry) place_slot(slots, count - 1, map->slots[i]);
-    free(map->slots);
+    wr_release(map->slots);
     map->slots = slots;
     map->mask = count - 1;
     map->bytes += (count - old_count) * sizeof *slots;
@@ -87,7 +89,7 @@ wr_entry *wr_map_next(const wr_series_map *map, wr_map_cursor *cursor) {
 
 void wr_map_drop_index(wr_series_map *map) {
     if (map->slots) map->bytes -= (map->mask + 1) * sizeof *map->slots;
-    free(map->slots);
+    wr_release(map->slots);
     map->slots = NULL;
 }
 
@@ -95,8 +97,8 @@ void wr_map_free(wr_series_map *map) {
     wr_map_cursor cursor = {0};
     for (wr_entry *entry; (entry = wr_map_next(map, &cursor));)
         if (wr_kind_has_sketch(wr_entry_kind(entry))) wr_sketch_free(entry->cell.sketch);
-    for (size_t i = 0; i < map->chunk_count; i++) free(map->chunks[i].memory);
+    for (size_t i = 0; i < map->chunk_count; i++) wr_release(map->chunks[i].memory);
     free(map->chunks);
-    free(map->slots);
+    wr_release(map->slots);
     *map = (wr_series_map){0};
 }

@@ -1,5 +1,7 @@
 #include "base/arena.h"
 
+#include "base/release.h"
+
 #include <stdlib.h>
 
 enum { SMALLEST_BLOCK = 1024, LARGEST_BLOCK = 256 * 1024 };
@@ -24,7 +26,7 @@ void *wr_arena_allocate_in_new_block(wr_arena *arena, size_t size) {
 static void free_blocks(struct wr_arena_block *block) {
     while (block) {
         struct wr_arena_block *older = block->older;
-        free(block);
+        wr_release(block);
         block = older;
     }
 }

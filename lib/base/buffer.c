@@ -1,5 +1,7 @@
 #include "base/buffer.h"
 
+#include "base/release.h"
+
 #include <stdlib.h>
 
 bool wr_buffer_grow(wr_buffer *buffer, size_t more) {
@@ -17,6 +19,6 @@ bool wr_buffer_grow(wr_buffer *buffer, size_t more) {
 }
 
 void wr_buffer_free(wr_buffer *buffer) {
-    free(buffer->data);
+    wr_release(buffer->data);
     *buffer = (wr_buffer){0};
 }

@@ -1,6 +1,7 @@
 #include "partition/order.h"
 
 #include "base/error.h"
+#include "base/release.h"
 
 #include <endian.h>
 #include <stdlib.h>
@@ -25,7 +26,7 @@ static wr_status sort_rows(wr_batch_row *sorted, const wr_batch_row *rows, size_
     for (size_t i = 0; i < count; i++) starts[(leading_bits(&rows[i].id) >> (64 - bits)) + 1]++;
     for (size_t bucket = 0; bucket < (size_t)1 << bits; bucket++) starts[bucket + 1] += starts[bucket];
     for (size_t i = 0; i < count; i++) sorted[starts[leading_bits(&rows[i].id) >> (64 - bits)]++] = rows[i];
-    free(starts);
+    wr_release(starts);
     for (size_t i = 1; i < count; i++) {
         wr_batch_row row = sorted[i];
         size_t place = i;
@@ -129,7 +130,7 @@ wr_status wr_sealed_order(wr_sealed *sealed, wr_stored_series *stored) {
     wr_batch_row *scratch = malloc((sealed->summary.rows + 1) * sizeof *scratch);
     if (!scratch) return WR_NO_MEMORY;
     wr_status status = list_rows(sealed, stored, scratch);
-    free(scratch);
+    wr_release(scratch);
     if (status == WR_OK) status = list_letters(sealed);
     sealed->is_ordered = status == WR_OK;
     return status;
@@ -156,6 +157,6 @@ void wr_stored_series_learn(wr_stored_series *stored, const wr_batch *batch) {
 }
 
 void wr_stored_series_free(wr_stored_series *stored) {
-    free(stored->ids);
+    wr_release(stored->ids);
     *stored = (wr_stored_series){0};
 }

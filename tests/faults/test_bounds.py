@@ -70,8 +70,8 @@ def test_many_series_while_postgres_is_down(make_drill, own_postgres, full_size)
     print(f"peak RSS {peak / MIB:.1f} MiB, with a budget of {budget // MIB} MiB and {count} series")
     assert members(drill) == before
     assert "lost_partitions=0" in process.stop()
-    assert peak <= 1.25 * budget + CONSTANT_BYTES
     check_series(drill, count)
+    assert peak <= 1.25 * budget + CONSTANT_BYTES
 
 
 def test_series_that_never_return_are_forgotten(drill, full_size):
