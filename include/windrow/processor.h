@@ -113,6 +113,10 @@ typedef struct wr_series {
 
 /* NULL when the spelling is not known: parse it and call wr_series_define. */
 WR_API wr_series *wr_series_find(wr_partition *out, const wr_spelling *spelling);
+/* The same for up to WR_FIND_AT_ONCE spellings, and quicker, since their waits for memory overlap. */
+enum { WR_FIND_AT_ONCE = 32 };
+WR_API void wr_series_find_all(wr_partition *out, const wr_spelling *spellings, size_t count,
+                               wr_series **found);
 /* With a NULL spelling the series is only resolved, not remembered. Fails as updates do. */
 WR_API wr_status wr_series_define(wr_partition *out, wr_series **series, const wr_spelling *spelling,
                                   wr_kind kind, wr_text name, const wr_tag *tags, size_t tag_count);

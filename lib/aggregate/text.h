@@ -7,7 +7,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-static inline uint64_t wr_text_hash(wr_text text, uint64_t seed) {
+__attribute__((flatten, always_inline)) static inline uint64_t wr_text_hash(wr_text text, uint64_t seed) {
     return XXH3_64bits_withSeed(text.data, text.size, seed);
 }
 

@@ -69,7 +69,8 @@ static wr_status define_series(wr_partition *out, wr_series **series, const wr_s
     return wr_series_define(out, series, spelling, (wr_kind)(letter - letters), name, tags, count);
 }
 
-static wr_status apply_point(wr_partition *out, const Windrow__Metrics *metrics, const point *one) {
+static wr_status apply_point(wr_partition *out, const Windrow__Metrics *metrics, const point *one,
+                             wr_series *series) {
     if (metrics->time_ms || metrics->n_time_offsets_ms) {
         int64_t time_ms;
         if (__builtin_add_overflow(metrics->time_ms, one->time_offset_ms, &time_ms))
@@ -80,7 +81,7 @@ static wr_status apply_point(wr_partition *out, const Windrow__Metrics *metrics,
         return wr_reject(out, "the point has a value both in integers and in reals");
 
     wr_spelling spelling = {one->series, wr_str("")};
-    wr_series *series = wr_series_find(out, &spelling);
+    if (!series) series = wr_series_find(out, &spelling); /* a point just before may have taught it */
     if (!series) WR_TRY(define_series(out, &series, &spelling));
     return wr_series_update(out, series, &one->value);
 }
@@ -104,6 +105,15 @@ static wr_status end_rejected_point(wr_partition *out, const Windrow__Metrics *m
     return status;
 }
 
+static void find_series(wr_partition *out, const Windrow__Metrics *metrics, size_t first, size_t start,
+                        size_t count, wr_series **series) {
+    wr_spelling spellings[WR_FIND_AT_ONCE];
+    if (count > WR_FIND_AT_ONCE) count = WR_FIND_AT_ONCE;
+    for (size_t i = 0; i < count; start += spellings[i++].head.size)
+        spellings[i] = (wr_spelling){series_at(metrics, first + i, start), wr_str("")};
+    wr_series_find_all(out, spellings, count, series);
+}
+
 static wr_status read_metrics(wr_partition *out, const wr_record *record, void *state) {
     (void)state;
     if (record->value.size == 0) {
@@ -115,7 +125,9 @@ static wr_status read_metrics(wr_partition *out, const wr_record *record, void *
     size_t count = metrics->n_sizes ? metrics->n_sizes : 1;
     WR_TRY(check_columns(out, metrics, count));
 
+    wr_series *series[WR_FIND_AT_ONCE];
     for (size_t index = 0, start = 0, member = 0; index < count; index++) {
+        if (index % WR_FIND_AT_ONCE == 0) find_series(out, metrics, index, start, count - index, series);
         point one = {
             .series = series_at(metrics, index, start),
             .value.integer = metrics->n_integers ? metrics->integers[index] : 0,
@@ -128,7 +140,7 @@ static wr_status read_metrics(wr_partition *out, const wr_record *record, void *
             one.value.member = wr_bytes(metrics->members[member]);
             member++;
         }
-        wr_status status = apply_point(out, metrics, &one);
+        wr_status status = apply_point(out, metrics, &one, series[index % WR_FIND_AT_ONCE]);
         if (status == WR_OK)
             status = wr_end_part(out, record->value);
         else if (status == WR_BAD_RECORD)

@@ -158,8 +158,7 @@ static wr_status set_time(wr_partition *out, wr_text text) {
     return wr_set_time(out, (int64_t)fmax(-1e18, fmin(seconds.real, 1e18)), WR_SECONDS);
 }
 
-/* `missed` is the end of the spelling that was looked up in vain. */
-static wr_status parse_line(wr_partition *out, wr_text line, const char *missed, dialect rules) {
+__attribute__((noinline)) static wr_status parse_line(wr_partition *out, wr_text line, dialect rules) {
     if (wr_starts_with(line, "_e{") || wr_starts_with(line, "_sc|")) {
         wr_ignore(out);
         return WR_OK;
@@ -181,7 +180,7 @@ static wr_status parse_line(wr_partition *out, wr_text line, const char *missed,
     if (more_samples.size == rest.size && shared.time_is_last) {
         const char *end = shared.time.data ? shared.time.data - strlen("|T") : wr_end_of(line);
         wr_spelling spelling = {name, wr_between(wr_end_of(one.values), end)};
-        wr_series *series = end == missed ? NULL : wr_series_find(out, &spelling);
+        wr_series *series = wr_series_find(out, &spelling); /* a line just before may have taught it */
         if (series) return apply_values(out, series, one.values, rules);
         return apply_sample(out, name, &one, &shared, &spelling, rules);
     }
@@ -200,25 +199,36 @@ static inline bool take_usual_time(wr_text *tail, int64_t *seconds) {
     return true;
 }
 
-static inline wr_status apply_line(wr_partition *out, wr_text line, dialect rules) {
-    const char *end = wr_end_of(line), *colon = memchr(line.data, ':', line.size);
-    if (!colon) return parse_line(out, line, NULL, rules);
-    int64_t integer = 0;
-    size_t digits = wr_decimal_peek_digits(wr_between(colon + 1, end), &integer);
+/* A line cut where the usual one is, before anything is known of its series. */
+typedef struct cut_line {
+    wr_text text, values;
+    bool is_integer, is_timed;
+    int64_t integer, seconds;
+} cut_line;
+
+/* A line without a colon gets an empty spelling, which no series has. */
+static inline void cut(wr_text text, cut_line *line, wr_spelling *spelling) {
+    const char *end = wr_end_of(text), *colon = memchr(text.data, ':', text.size);
+    *line = (cut_line){.text = text};
+    *spelling = (wr_spelling){wr_span(end, 0), wr_span(end, 0)};
+    if (!colon) return;
+    size_t digits = wr_decimal_peek_digits(wr_between(colon + 1, end), &line->integer);
     const char *bar = colon + 1 + digits;
     while (bar < end && *bar != '|') bar++;
+    line->values = wr_between(colon + 1, bar);
+    line->is_integer = digits > 0 && digits == line->values.size;
+    *spelling = (wr_spelling){wr_between(text.data, colon), wr_between(bar, end)};
+    line->is_timed = take_usual_time(&spelling->tail, &line->seconds);
+}
 
-    wr_spelling spelling = {wr_between(line.data, colon), wr_between(bar, end)};
-    int64_t seconds = 0;
-    bool timed = take_usual_time(&spelling.tail, &seconds);
-    wr_series *series = wr_series_find(out, &spelling);
-    if (!series) return parse_line(out, line, wr_end_of(spelling.tail), rules);
-    if (timed) WR_TRY(wr_set_time(out, seconds, WR_SECONDS));
-
-    wr_text values = wr_between(colon + 1, bar);
-    if (digits == 0 || digits != values.size || series->kind == WR_DISTINCT)
-        return apply_values(out, series, values, rules);
-    wr_value value = {.integer = integer, .weight = series->weight, .level = level_of(series, values, rules)};
+static inline wr_status apply_line(wr_partition *out, const cut_line *line, wr_series *series,
+                                   dialect rules) {
+    if (!series) return parse_line(out, line->text, rules);
+    if (line->is_timed) WR_TRY(wr_set_time(out, line->seconds, WR_SECONDS));
+    if (!line->is_integer || series->kind == WR_DISTINCT)
+        return apply_values(out, series, line->values, rules);
+    wr_value value = {
+        .integer = line->integer, .weight = series->weight, .level = level_of(series, line->values, rules)};
     return wr_series_update(out, series, &value);
 }
 
@@ -237,11 +247,23 @@ static inline wr_text trim(wr_text line) {
 static wr_status apply_lines(wr_partition *out, wr_text rest, dialect rules) {
     bool empty = true;
     while (rest.size) {
-        wr_text line = trim(wr_cut(&rest, '\n'));
-        if (line.size == 0) continue;
+        cut_line lines[WR_FIND_AT_ONCE];
+        wr_spelling spellings[WR_FIND_AT_ONCE];
+        wr_series *series[WR_FIND_AT_ONCE];
+        size_t count = 0;
+        while (rest.size && count < WR_FIND_AT_ONCE) {
+            wr_text text = trim(wr_cut(&rest, '\n'));
+            if (text.size == 0) continue;
+            cut(text, &lines[count], &spellings[count]);
+            count++;
+        }
+        if (count == 0) break;
         empty = false;
-        if (apply_line(out, line, rules) == WR_NO_MEMORY) return WR_NO_MEMORY;
-        WR_TRY(wr_end_part(out, line));
+        wr_series_find_all(out, spellings, count, series);
+        for (size_t i = 0; i < count; i++) {
+            if (apply_line(out, &lines[i], series[i], rules) == WR_NO_MEMORY) return WR_NO_MEMORY;
+            WR_TRY(wr_end_part(out, lines[i].text));
+        }
     }
     if (empty) wr_ignore(out);
     return WR_OK;

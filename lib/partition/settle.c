@@ -12,8 +12,8 @@ typedef struct lookup {
 } lookup;
 
 /* Returns for how many of the updates it found a window. */
-static size_t start_lookups(wr_partition *partition, const wr_staged *updates, size_t count,
-                            lookup *lookups) {
+__attribute__((flatten)) static size_t start_lookups(wr_partition *partition, const wr_staged *updates,
+                                                     size_t count, lookup *lookups) {
     wr_windows *windows = &partition->windows;
     wr_window *window = NULL;
     int64_t start_ns = 0, end_ns = 0;

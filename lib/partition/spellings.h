@@ -43,10 +43,16 @@ static inline uint64_t wr_spelling_hash(const wr_spelling *spelling, uint64_t ke
     return spelling->tail.size ? hash + 31 * wr_text_hash(spelling->tail, key_seed) : hash;
 }
 
+/* This and the next need a table that has slots. */
+static inline void wr_spellings_prefetch(const wr_spellings *spellings, uint64_t hash) {
+    size_t at = hash & spellings->mask;
+    while (spellings->slots[at].hash != hash && spellings->slots[at].series) at = (at + 1) & spellings->mask;
+    const char *spelt = (const char *)spellings->slots[at].series;
+    for (size_t line = 0; spelt && line < 3; line++) __builtin_prefetch(spelt + line * 56);
+}
+
 static inline wr_spelt_series *wr_spellings_find(const wr_spellings *spellings, wr_text key,
-                                                 const wr_spelling *spelling, uint64_t key_seed) {
-    if (!spellings->slots) return NULL;
-    uint64_t hash = wr_spelling_hash(spelling, key_seed);
+                                                 const wr_spelling *spelling, uint64_t hash) {
     for (size_t at = hash & spellings->mask; spellings->slots[at].series; at = (at + 1) & spellings->mask) {
         if (spellings->slots[at].hash != hash) continue;
         wr_spelt_series *spelt = spellings->slots[at].series;

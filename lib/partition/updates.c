@@ -190,10 +190,28 @@ wr_status wr_distinct(wr_partition *out, wr_text name, const wr_tag *tags, size_
 }
 
 __attribute__((flatten)) wr_series *wr_series_find(wr_partition *out, const wr_spelling *spelling) {
-    if (out->spellings.is_off) return NULL;
-    wr_spelt_series *spelt = wr_spellings_find(&out->spellings, out->key, spelling, out->key_seed);
+    if (out->spellings.is_off || !out->spellings.slots) return NULL;
+    wr_spelt_series *spelt =
+        wr_spellings_find(&out->spellings, out->key, spelling, wr_spelling_hash(spelling, out->key_seed));
     out->spellings.found += spelt != NULL;
     return (wr_series *)spelt;
+}
+
+__attribute__((flatten)) void wr_series_find_all(wr_partition *out, const wr_spelling *spellings,
+                                                 size_t count, wr_series **found) {
+    wr_spellings *known = &out->spellings;
+    size_t sought = known->is_off || !known->slots ? 0 : count < WR_FIND_AT_ONCE ? count : WR_FIND_AT_ONCE;
+    uint64_t hashes[WR_FIND_AT_ONCE];
+    for (size_t i = 0; i < sought; i++) {
+        hashes[i] = wr_spelling_hash(&spellings[i], out->key_seed);
+        __builtin_prefetch(&known->slots[hashes[i] & known->mask]);
+    }
+    for (size_t i = 0; i < sought; i++) wr_spellings_prefetch(known, hashes[i]);
+    for (size_t i = 0; i < sought; i++) {
+        found[i] = (wr_series *)wr_spellings_find(known, out->key, &spellings[i], hashes[i]);
+        known->found += found[i] != NULL;
+    }
+    for (size_t i = sought; i < count; i++) found[i] = NULL;
 }
 
 static wr_spelt_series *remember(wr_partition *out, const wr_spelling *spelling, wr_text identity) {
