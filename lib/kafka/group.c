@@ -113,14 +113,18 @@ static wr_kafka_feed *add_feed(wr_kafka_consumer *consumer, const rd_kafka_topic
     return topic->feeds[element->partition] = feed;
 }
 
-static void recount_partitions(wr_kafka_consumer *consumer) {
+/* False if a topic's size has never been learnt: a guess of one would let through what needs a key. */
+static bool recount_partitions(wr_kafka_consumer *consumer) {
     const wr_strings *names = &consumer->client.config->topics;
     for (size_t i = 0; i < names->count; i++)
-        wr_kafka_ask_partitions(&consumer->client, names->items[i], METADATA_TIMEOUT_MS,
-                                &consumer->topics[i].partitions);
+        if (wr_kafka_ask_partitions(&consumer->client, names->items[i], METADATA_TIMEOUT_MS,
+                                    &consumer->topics[i].partitions) &&
+            consumer->topics[i].partitions == 0)
+            return false;
     wr_feed_cursor cursor = {0};
     for (wr_kafka_feed *feed; (feed = wr_consumer_next_feed(consumer, &cursor));)
         feed->feed.topic_partitions = consumer->topics[cursor.topic].partitions;
+    return true;
 }
 
 static void take_assignment(wr_kafka_consumer *consumer, const rd_kafka_topic_partition_list_t *list) {
@@ -131,7 +135,10 @@ static void take_assignment(wr_kafka_consumer *consumer, const rd_kafka_topic_pa
     consumer->was_assigned = true;
     consumer->is_rebalancing = false;
     if (consumer->is_leaving) return;
-    recount_partitions(consumer);
+    if (!recount_partitions(consumer)) {
+        consumer->must_rejoin = true;
+        return;
+    }
     for (int i = 0; i < list->cnt; i++) {
         if (wr_consumer_find(consumer, list->elems[i].topic, list->elems[i].partition)) continue;
         wr_kafka_feed *feed = add_feed(consumer, &list->elems[i]);

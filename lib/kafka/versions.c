@@ -28,6 +28,8 @@ void wr_kafka_consumer_defaults(const wr_config *config,
     };
     wr_kafka_property *next = mempcpy(defaults, always, sizeof always);
     *next++ = (wr_kafka_property){"group.id", config->pipeline, false};
+    /* A bounded run waits for no new record, only to be told that it is at the end. */
+    if (config->until_end) *next++ = (wr_kafka_property){"fetch.wait.max.ms", "10", false};
     if (uses_classic_groups(config)) {
         *next++ = (wr_kafka_property){"partition.assignment.strategy", "cooperative-sticky", false};
         /* Fencing makes a false eviction harmless, so a dead member need not hold on for long. */
