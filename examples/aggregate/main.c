@@ -8,8 +8,9 @@
 #include <stdlib.h>
 #include <strings.h>
 #include <sys/param.h>
+#include <unistd.h>
 
-enum { MAX_DEFAULT_THREADS = 4, PROGRESS_INTERVAL_MS = 250 };
+enum { MAX_DEFAULT_THREADS = 4, PROGRESS_INTERVAL_MS = 250, LONGEST_TEARDOWN_SECONDS = 2 };
 
 static const program_option options[] = {
     PROGRAM_PIPELINE_OPTIONS,
@@ -66,6 +67,11 @@ static wr_processor line_or_protobuf_processor(const wr_config *config, const ch
     return wr_protobuf_processor();
 }
 
+static void exit_at_once(int signal_number) {
+    (void)signal_number;
+    _exit(EXIT_SUCCESS);
+}
+
 static void run(const wr_config *config, const wr_processor *processor) {
     wr_engine *engine;
     wr_pipeline *pipeline;
@@ -85,6 +91,9 @@ static void run(const wr_config *config, const wr_processor *processor) {
     /* After a failure a thread may still hang on a server, and destroying the engine would wait for it. */
     check(status, &error);
     running = NULL;
+    /* All is stored, so librdkafka, which can hang as it is destroyed, must not keep the process. */
+    signal(SIGALRM, exit_at_once);
+    alarm(LONGEST_TEARDOWN_SECONDS);
     wr_engine_destroy(engine);
 }
 

@@ -19,6 +19,10 @@ static wr_status count_request(wr_partition *out, const wr_record *record, void 
     return wr_observe(out, wr_str("duration_ms"), tags, 1, request->duration_ms);
 }
 
+static void print(void *user, wr_log_level level, const char *message) {
+    if (level <= WR_LOG_INFO) fprintf(user, "%s\n", message);
+}
+
 static void stop(int signal_number) {
     (void)signal_number;
     wr_engine_stop(engine, 20000); /* stores what is open, within 20 s */
@@ -29,6 +33,7 @@ int main(int argc, char **argv) {
     wr_error error = {"usage: windrow-minimal SETTINGS_FILE"};
     wr_config *config = NULL;
     wr_status status = argc == 2 ? wr_config_create(&config) : WR_MISUSE;
+    if (status == WR_OK) wr_config_set_log(config, print, stderr);
     if (status == WR_OK) status = wr_config_load(config, argv[1], &error);
     if (status == WR_OK) status = wr_engine_create(&engine, config, &error);
     if (status == WR_OK) status = wr_pipeline_create(NULL, engine, config, &processor, &error);
