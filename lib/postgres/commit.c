@@ -1,5 +1,6 @@
 /* A flush. Series and windows have unique keys, so they are added first, each in a short transaction of
- * its own: without rows they show nowhere. The flush's transaction then locks nothing until its last step. */
+ * its own: without rows they show nowhere. The flush's transaction then locks nothing until its last step.
+ * That step checks that the server is still the one that took the first: a pooler hides a failover. */
 #include "postgres/commit.h"
 
 #include "postgres/connection.h"
@@ -44,7 +45,12 @@ static size_t series_part(const wr_batch_row *series, size_t count) {
     return taken;
 }
 
-static wr_status add_series(wr_pg *pg, const char *pipeline, const wr_batch *batch) {
+/* `*server` is 0 until a step of this flush has told it. */
+static void note_server(int64_t *server, const PGresult *answer) {
+    if (*server == 0) *server = wr_pg_integer(answer, 0, 1);
+}
+
+static wr_status add_series(wr_pg *pg, const char *pipeline, const wr_batch *batch, int64_t *server) {
     WR_SCOPED_BUFFER array = {0};
     for (size_t next = 0; next < batch->new_series_count;) {
         size_t count = series_part(batch->new_series + next, batch->new_series_count - next);
@@ -57,15 +63,18 @@ static wr_status add_series(wr_pg *pg, const char *pipeline, const wr_batch *bat
                 return wr_fail(pg->error, WR_FAILED, "a series' identity is damaged");
             write_series(&array, &series->id, &parts);
         }
-        wr_statement add = {.sql = "SELECT windrow.add_series($1, $2)"};
+        wr_statement add = {.sql = "SELECT windrow.add_series($1, $2), windrow.server_identity()"};
         wr_bind_text(&add, pipeline);
         wr_bind_array(&add, &array);
-        WR_TRY(wr_pg_commit(pg, &add, NULL));
+        WR_PG_RESULT answer = NULL;
+        WR_TRY(wr_pg_commit(pg, &add, &answer));
+        note_server(server, answer);
     }
     return WR_OK;
 }
 
-static wr_status add_windows(wr_pg *pg, const char *pipeline, const wr_batch *batch, PGresult **ids) {
+static wr_status add_windows(wr_pg *pg, const char *pipeline, const wr_batch *batch, PGresult **ids,
+                             int64_t *server) {
     WR_SCOPED_BUFFER starts = {0};
     WR_SCOPED_BUFFER sizes = {0};
     wr_wire_array(&starts, WR_PG_INT8, batch->window_count);
@@ -74,11 +83,13 @@ static wr_status add_windows(wr_pg *pg, const char *pipeline, const wr_batch *ba
         wr_wire_int8(&starts, batch->windows[i].start_ms);
         wr_wire_int8(&sizes, batch->windows[i].size_ms);
     }
-    wr_statement add = {.sql = "SELECT * FROM windrow.add_windows($1, $2, $3)"};
+    wr_statement add = {.sql = "SELECT windrow.add_windows($1, $2, $3), windrow.server_identity()"};
     wr_bind_text(&add, pipeline);
     wr_bind_array(&add, &starts);
     wr_bind_array(&add, &sizes);
-    return wr_pg_commit(pg, &add, ids);
+    WR_TRY(wr_pg_commit(pg, &add, ids));
+    note_server(server, *ids);
+    return WR_OK;
 }
 
 static wr_status start_copy(wr_pg *pg, const char *sql, wr_buffer *out) {
@@ -185,13 +196,14 @@ static wr_status copy_dead_letters(wr_pg *pg, const wr_assignment *source, const
     return end_copy(pg, &out);
 }
 
-static wr_status advance(wr_pg *pg, const wr_claim *claim, const wr_batch *batch,
-                         const PGresult *window_ids) {
+static wr_status advance(wr_pg *pg, const wr_claim *claim, const wr_batch *batch, const PGresult *window_ids,
+                         int64_t server) {
     WR_SCOPED_BUFFER ids = {0};
     wr_wire_array(&ids, WR_PG_INT8, batch->window_count);
     for (size_t i = 0; i < batch->window_count; i++) wr_wire_int8(&ids, wr_pg_integer(window_ids, (int)i, 0));
 
-    wr_statement update = {.sql = "SELECT windrow.advance($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)"};
+    wr_statement update = {.sql =
+                               "SELECT windrow.advance($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)"};
     wr_bind_claim(&update, claim);
     wr_bind_int8(&update, batch->sequence);
     wr_bind_int8(&update, batch->position.next_offset);
@@ -200,6 +212,7 @@ static wr_status advance(wr_pg *pg, const wr_claim *claim, const wr_batch *batch
     wr_bind_int8(&update, batch->position.watermark_ms);
     wr_bind(&update, WR_PG_BYTEA, batch->snapshot);
     wr_bind_array(&update, &ids);
+    wr_bind_int8(&update, server);
     return wr_pg_commit(pg, &update, NULL);
 }
 
@@ -212,13 +225,15 @@ wr_status wr_postgres_commit(wr_store *store, const wr_claim *claim, const wr_ba
         return wr_fail(error, WR_FAILED,
                        "a snapshot is over the 1 GB that Postgres takes: lower the setting memory");
     WR_TRY(wr_pg_enter(pg, error));
-    WR_TRY(add_series(pg, claim->assignment.pipeline, batch));
-    if (batch->window_count > 0) WR_TRY(add_windows(pg, claim->assignment.pipeline, batch, &window_ids));
+    int64_t server = 0;
+    WR_TRY(add_series(pg, claim->assignment.pipeline, batch, &server));
+    if (batch->window_count > 0)
+        WR_TRY(add_windows(pg, claim->assignment.pipeline, batch, &window_ids, &server));
 
     if (batch->window_count > 0 || batch->dead_letter_count > 0) WR_TRY(wr_pg_begin(pg));
     if (batch->window_count > 0) WR_TRY(copy_rows(pg, batch, window_ids));
     if (batch->dead_letter_count > 0) WR_TRY(copy_dead_letters(pg, &claim->assignment, batch));
-    wr_status status = advance(pg, claim, batch, window_ids);
+    wr_status status = advance(pg, claim, batch, window_ids, server);
     *voided = strcmp(pg->sqlstate, CLAIM_VOID) == 0;
     return *voided || strcmp(pg->sqlstate, ALREADY_STORED) == 0 ? WR_OK : status;
 }

@@ -162,6 +162,24 @@ static void a_failed_flush_lands_once_the_cause_is_gone(void **state) {
     assert_int_equal(to->store->connections_lost, 0);
 }
 
+/* A trigger stands in for a failover that loses the new series and leaves the connection open. */
+static void a_flush_that_spans_two_servers_is_tried_again(void **state) {
+    (void)state;
+    writer *to = writer_for(config_with(NULL), 0);
+    execute("CREATE TABLE windrow.server AS SELECT 1::bigint AS id;"
+            "CREATE OR REPLACE FUNCTION windrow.server_identity() RETURNS bigint LANGUAGE sql "
+            "RETURN (TABLE windrow.server);"
+            "CREATE FUNCTION windrow.fail_over() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
+            "DELETE FROM windrow.series; UPDATE windrow.server SET id = 2; RETURN NEW; END $$;"
+            "CREATE TRIGGER fail_over AFTER INSERT ON windrow.windows "
+            "FOR EACH ROW EXECUTE FUNCTION windrow.fail_over()");
+    wr_batch *batch = batch_of_many(to, NOON, 10);
+    assert_int_equal(try_commit(to, batch), WR_RETRY);
+    assert_contains(to->error.message, "the server changed");
+    commit(to, batch);
+    assert_sql(TOTAL, "10");
+}
+
 static void a_touch_raises_watermarks_and_tests_claims(void **state) {
     (void)state;
     const char *complete = "SELECT windrow.complete_through('p')";
@@ -246,6 +264,7 @@ int main(void) {
         STORE_TEST(a_large_batch_may_repeat_series_and_windows),
         STORE_TEST(dead_letters_keep_any_bytes_and_times),
         STORE_TEST(a_failed_flush_lands_once_the_cause_is_gone),
+        STORE_TEST(a_flush_that_spans_two_servers_is_tried_again),
         STORE_TEST(a_touch_raises_watermarks_and_tests_claims),
         STORE_TEST(progress_answers_in_the_order_asked),
         STORE_TEST(a_moved_checkpoint_keeps_its_data_and_records_the_gap),

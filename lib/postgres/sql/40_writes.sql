@@ -28,6 +28,10 @@ BEGIN
     ON CONFLICT (pipeline, topic, partition) DO UPDATE SET owner = excluded.owner;
 END $$;
 
+-- Differs after a failover or a restart.
+CREATE FUNCTION windrow.server_identity() RETURNS bigint LANGUAGE sql STABLE
+RETURN (extract(epoch FROM pg_postmaster_start_time()) * 1000000)::bigint;
+
 -- `tags` holds names and values by turns.
 CREATE TYPE windrow.new_series AS (id uuid, kind text, key text, name text, tags text[], tags_repeat boolean);
 
@@ -77,7 +81,7 @@ END $$;
 CREATE FUNCTION windrow.advance(pipeline_name text, topic_name text, partition_number bigint, claimant uuid,
                                 new_sequence bigint, new_next_offset bigint, new_last_offset bigint,
                                 new_fingerprint bigint, watermark_ms bigint, new_snapshot bytea,
-                                window_ids bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+                                window_ids bigint[], first_server bigint) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     stored record;
     windows_found bigint;
@@ -88,6 +92,9 @@ BEGIN
         RAISE 'an earlier try stored this batch' USING ERRCODE = 'WR001';
     ELSIF stored.owner IS DISTINCT FROM claimant OR stored.sequence <> new_sequence - 1 THEN
         RAISE 'the claim on this partition is void' USING ERRCODE = 'WR002';
+    ELSIF first_server NOT IN (0, windrow.server_identity()) THEN
+        -- This one may lack the series and windows that the rows refer to.
+        RAISE 'the server changed during a flush' USING ERRCODE = 'serialization_failure';
     END IF;
 
     -- The lock keeps retention from taking a window from under its new rows.
