@@ -1,10 +1,3 @@
--- Most series have one row a window, whose sketch needs no decoding.
-CREATE FUNCTION windrow.merge_all(sketches bytea[]) RETURNS bytea LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-AS $$
-BEGIN
-    RETURN (SELECT windrow.merge(sketch) FROM unnest(sketches) AS sketch);
-END $$;
-
 -- Filters reach `windows` and `series` first, and each pair of theirs is one probe of the rows' index.
 CREATE VIEW windrow.metrics AS
 SELECT w.pipeline, w.window_start, w.window_size, s.key, s.name, s.tags, s.kind,
@@ -15,11 +8,7 @@ SELECT w.pipeline, w.window_start, w.window_size, s.key, s.name, s.tags, s.kind,
        min(r.min) AS min,
        max(r.max) AS max,
        (array_agg(r.last ORDER BY r.last_time_ns DESC, r.last_offset DESC, r.last DESC))[1] AS last,
-       CASE count(r.sketch)
-           WHEN 0 THEN NULL
-           WHEN 1 THEN string_agg(r.sketch, '')
-           ELSE windrow.merge_all(array_agg(r.sketch))
-       END AS sketch
+       windrow.merge(r.sketch) AS sketch
 FROM windrow.windows w
 JOIN windrow.window_rows r ON r.window_id = w.id
 JOIN windrow.series s ON s.id = r.series_id AND s.pipeline = w.pipeline

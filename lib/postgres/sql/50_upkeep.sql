@@ -137,7 +137,7 @@ BEGIN
     SELECT entry.window_id, series_id, sum(count), sum(total), min(min), max(max),
            (array_agg(last ORDER BY last_time_ns DESC, last_offset DESC, last DESC))[1],
            max(last_time_ns), (max(ARRAY[last_time_ns, last_offset]))[2],
-           windrow.merge_all(array_agg(sketch) FILTER (WHERE sketch IS NOT NULL))
+           windrow.merge(sketch)
     FROM parts GROUP BY series_id;
 END $$;
 

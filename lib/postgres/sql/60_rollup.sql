@@ -62,7 +62,7 @@ BEGIN
         SELECT edges[width_bucket(m.window_start, edges)] AS start, m.key, m.tags, m.kind,
                sum(m.count)::bigint AS count, sum(m.sum) AS sum, min(m.min) AS min, max(m.max) AS max,
                (array_agg(m.last ORDER BY m.window_start DESC))[1] AS last,
-               windrow.merge(m.sketch) FILTER (WHERE m.sketch IS NOT NULL) AS sketch
+               windrow.merge(m.sketch) AS sketch
         FROM windrow.metrics m
         WHERE (m.pipeline, m.name, m.window_size) = (rollup.pipeline, metric, size)
           AND (only_key IS NULL OR m.key = only_key)
