@@ -85,11 +85,13 @@ static void depth_is_limited(void **state) {
 
 static void a_flood_of_bad_events_ends_in_one_dead_letter(void **state) {
     (void)state;
-    char record[40000], *at = stpcpy(record, "{}\n");
-    for (int i = 0; i < 15000; i++) at = stpcpy(at, "x\n");
+    static char record[1000000];
+    char *at = stpcpy(record, "{}\n");
+    while (at < record + sizeof record - 3) at = stpcpy(at, "x\n");
     run result = run_record("", record);
-    assert_string_equal(result.rows, "k/events{} 1 1\n");
-    assert_int_equal(result.dead_letters, 10001);
+    assert_string_equal(result.rows, "");
+    assert_int_equal(result.dead_letters, 1);
+    assert_contains(result.reasons, "limit of 32 MiB");
 }
 
 /* Whatever comes before them, lines that start at the margin and are whole must count. */

@@ -3,7 +3,6 @@
 #include "codec/json/event.h"
 #include "codec/json/split.h"
 #include "codec/json/survey.h"
-#include "codec/split.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -11,7 +10,6 @@
 
 enum {
     KEPT_PARSER_BYTES = 1024 * 1024, /* a parser grown for a larger record is let go */
-    MAX_BAD_EVENTS = 10000,          /* in a record, or its dead letters could take 200 times its size */
     REGISTRY_HEADER_BYTES = 5,       /* Schema Registry framing: a zero, then the schema's id */
 };
 
@@ -21,9 +19,7 @@ typedef struct json_processor json_processor;
 typedef struct reader {
     struct reader *next;
     json_processor *processor;
-    wr_partition *out; /* this and the next two: of the record in hand */
-    const char *record_end;
-    size_t bad_events;
+    wr_partition *out; /* of the record in hand */
     wr_json_parser *parser;
     wr_json_value values[];
 } reader;
@@ -63,18 +59,9 @@ static wr_status judge_part(reader *self, const wr_json_value *event, const char
     return apply_event(self, event);
 }
 
-/* Returns WR_BAD_RECORD once it has dealt with the rest of the record. */
 static wr_status read_part(void *user, wr_text part, const wr_json_value *event, const char *problem) {
     reader *self = user;
-    if (self->bad_events == MAX_BAD_EVENTS) {
-        wr_reject(self->out, "the record reached the limit of %d bad events; this is the rest of it",
-                  MAX_BAD_EVENTS);
-        WR_TRY(wr_end_part(self->out, wr_between(part.data, self->record_end)));
-        return WR_BAD_RECORD;
-    }
-    wr_status status = judge_part(self, event, problem);
-    if (status == WR_NO_MEMORY) return status;
-    self->bad_events += status != WR_OK;
+    if (judge_part(self, event, problem) == WR_NO_MEMORY) return WR_NO_MEMORY;
     return wr_end_part(self->out, part);
 }
 
@@ -94,14 +81,12 @@ static wr_status read_record(wr_partition *out, const wr_record *record, void *s
     if (own && !own->parser) own->parser = wr_json_parser_create();
     if (!own || !own->parser) return WR_NO_MEMORY;
     own->out = out;
-    own->record_end = wr_end_of(text);
-    own->bad_events = 0;
     wr_status status = wr_json_split(own->parser, text, read_part, own);
     if (text.size > KEPT_PARSER_BYTES || status == WR_NO_MEMORY) {
         wr_json_parser_destroy(own->parser);
         own->parser = NULL;
     }
-    return status == WR_BAD_RECORD ? WR_OK : status;
+    return status;
 }
 
 static wr_status count_assigned(void **state, const wr_assignment *assignment, void *user) {
