@@ -71,6 +71,15 @@ static void integers_keep_all_64_bits(void **state) {
                 "k/events{} 3 3\nk/u{} 3 2\n");
 }
 
+static void wider_integers_keep_their_digits(void **state) {
+    (void)state;
+    assert_rows("json.sum=n\njson.tag=t\njson.tag=s",
+                "{\"id\":340282366920938463463374607431768211455,\"n\":2,\"t\":-9223372036854775809,"
+                "\"s\":\"\\\"18446744073709551616\",\"f\":1.00000000000000000000001}",
+                "k/events{s=\"18446744073709551616,t=-9223372036854775809} 1 1\n"
+                "k/n{s=\"18446744073709551616,t=-9223372036854775809} 1 2\n");
+}
+
 static void tags_come_from_any_scalar_or_array(void **state) {
     (void)state;
     assert_rows("json.tag=t",
@@ -209,6 +218,7 @@ int main(void) {
         cmocka_unit_test(quoted_numbers_count_and_blanks_are_left_out),
         cmocka_unit_test(what_is_not_a_number_rejects_the_whole_event),
         cmocka_unit_test(integers_keep_all_64_bits),
+        cmocka_unit_test(wider_integers_keep_their_digits),
         cmocka_unit_test(tags_come_from_any_scalar_or_array),
         cmocka_unit_test(limits_are_named),
         cmocka_unit_test(the_key_is_the_records_a_fields_or_none),

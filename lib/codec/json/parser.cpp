@@ -1,5 +1,6 @@
 #include "codec/json/parser.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <simdjson.h>
@@ -48,7 +49,7 @@ static const char *describe(simdjson::error_code error) {
     case simdjson::DEPTH_ERROR:
         return "its depth is over the limit of 64";
     case simdjson::NUMBER_ERROR:
-        return "a number is malformed, or too large for 64 bits";
+        return "a number is malformed, or too large for a double";
     case simdjson::TAPE_ERROR:
         return "it is cut short, has a comma or bracket out of place, or holds what JSON lacks, such as NaN, "
                "Infinity, a comment or unquoted text";
@@ -70,9 +71,38 @@ void wr_json_parser_destroy(wr_json_parser *parser) {
     delete parser;
 }
 
+/* Returns the end of what it wrote, which is at most an eighth longer than `text`. */
+static char *quote_wide_integers(std::string_view text, char *to) {
+    bool in_string = false;
+    while (!text.empty()) {
+        size_t size = in_string ? 1 + (text[0] == '\\') : text.find_first_not_of("0123456789+-.eE");
+        std::string_view token = text.substr(0, std::max<size_t>(size, 1));
+        in_string ^= token == "\"";
+        wr_json_value number;
+        bool wide = token.find_first_of(".eE") == token.npos && token[0] != '0' &&
+                    wr_json_read_number(text_of(token), &number) && number.type == WR_JSON_REAL;
+        if (wide) *to++ = '"';
+        to = std::copy(token.begin(), token.end(), to);
+        if (wide) *to++ = '"';
+        text.remove_prefix(token.size());
+    }
+    return to;
+}
+
+/* simdjson refuses a whole event for one integer beyond 64 bits, such as an id that nobody asked for. */
+[[gnu::cold]] static simdjson::error_code parse_with_wide_integers(wr_json_parser *parser, wr_text text,
+                                                                   element &parsed) {
+    std::unique_ptr<char[]> copy(new (std::nothrow) char[text.size + text.size / 8]);
+    if (!copy) return simdjson::MEMALLOC;
+    const char *end = quote_wide_integers({text.data, text.size}, copy.get());
+    return parser->dom.parse(copy.get(), static_cast<size_t>(end - copy.get())).get(parsed);
+}
+
 wr_status wr_json_parse(wr_json_parser *parser, wr_text text, wr_json_value *root, const char **problem) {
     element parsed;
     simdjson::error_code error = parser->dom.parse(text.data, text.size).get(parsed);
+    /* The code for such an integer differs between simdjson's versions. */
+    if (error && error != simdjson::MEMALLOC) error = parse_with_wide_integers(parser, text, parsed);
     if (error == simdjson::MEMALLOC) return WR_NO_MEMORY;
     if (error) {
         *problem = describe(error);
