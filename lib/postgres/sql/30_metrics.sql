@@ -12,6 +12,9 @@ SELECT w.pipeline, w.window_start, w.window_size, s.key, s.name, s.tags, s.kind,
 FROM windrow.windows w
 JOIN windrow.window_rows r ON r.window_id = w.id
 JOIN windrow.series s ON s.id = r.series_id AND s.pipeline = w.pipeline
+-- Always true. The planner charges each window for a probe of every shelf, though only one is probed, and so
+-- would rather scan them all. Each of these tests makes it expect a third as many windows.
+WHERE w.id >= w.number AND w.id >= w.shelf AND w.id + w.number > w.shelf
 GROUP BY w.id, s.id;
 
 CREATE FUNCTION windrow.complete_through(pipeline text) RETURNS timestamptz LANGUAGE sql STABLE
