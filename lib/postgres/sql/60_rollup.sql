@@ -28,23 +28,38 @@ BEGIN
     RETURN edges[width_bucket(since, edges) : width_bucket(until - interval '1 microsecond', edges) + 1];
 END $$;
 
--- Of the sizes whose windows never straddle an edge: one still kept at the first edge, then the finest,
+-- Each size of the pipeline, and the start of its first window that lies between the edges, if any.
+CREATE FUNCTION windrow.stored_sizes(pipeline_name text, edges timestamptz[])
+RETURNS TABLE (size interval, retention interval, in_use boolean, first timestamptz) LANGUAGE sql STABLE AS $$
+    SELECT z.window_size, z.retention, z.in_use,
+           (SELECT min(w.window_start) FROM windrow.windows w
+            WHERE (w.pipeline, w.window_size) = (z.pipeline, z.window_size)
+              AND w.window_start BETWEEN edges[1] AND edges[cardinality(edges)] - z.window_size)
+    FROM windrow.window_sizes z WHERE z.pipeline = pipeline_name
+$$;
+
+-- Of the sizes whose windows never straddle an edge: one that reaches back furthest, then the finest,
 -- which is the most up to date.
 CREATE FUNCTION windrow.fitting_window_size(pipeline_name text, edges timestamptz[], wanted interval)
 RETURNS interval LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    fitting interval;
+    fitting record;
 BEGIN
-    SELECT window_size INTO fitting FROM windrow.window_sizes
-    WHERE pipeline = pipeline_name AND window_size = coalesce(wanted, window_size)
-      AND NOT EXISTS (SELECT FROM unnest(edges) AS edge WHERE date_bin(window_size, edge, timestamptz 'epoch') <> edge)
-    ORDER BY in_use DESC, greatest(now() - retention, edges[1]), window_size LIMIT 1;
-    IF fitting IS NULL THEN
+    SELECT size, first INTO fitting FROM windrow.stored_sizes(pipeline_name, edges)
+    WHERE size = coalesce(wanted, size)
+      AND NOT EXISTS (SELECT FROM unnest(edges) AS edge WHERE date_bin(size, edge, timestamptz 'epoch') <> edge)
+    ORDER BY first IS NULL, in_use DESC, greatest(now() - retention, edges[1]), first + size, size LIMIT 1;
+    IF NOT FOUND THEN
         RAISE 'the windows of pipeline % cannot fill these buckets exactly', quote_literal(pipeline_name)
         USING HINT = 'Its window sizes: ' || coalesce((SELECT string_agg(window_size::text, ', ' ORDER BY window_size)
                                                        FROM windrow.window_sizes WHERE pipeline = pipeline_name), 'none');
+    ELSIF wanted IS NULL AND EXISTS (SELECT FROM windrow.stored_sizes(pipeline_name, edges)
+                                     WHERE first + size <= coalesce(fitting.first, 'infinity')) THEN
+        RAISE 'windows of % fill these buckets only from %, and another size holds earlier data', fitting.size,
+              coalesce(fitting.first, edges[cardinality(edges)])
+        USING HINT = 'Start the range later, use other buckets, or give window_size to read that size alone.';
     END IF;
-    RETURN fitting;
+    RETURN fitting.size;
 END $$;
 
 CREATE FUNCTION windrow.rollup(pipeline text, metric text, bucket interval, since timestamptz, until timestamptz,
