@@ -66,8 +66,8 @@ WR_API void wr_engine_stop(wr_engine *engine, int timeout_ms);
  * those records again. Any thread but the library's. */
 WR_API WR_CHECKED wr_status wr_engine_wait(wr_engine *engine, int timeout_ms, wr_error *error);
 
-/* Stops a running engine, joins its threads and frees it. It waits for a callback that is stuck.
- * Accepts NULL. */
+/* Stops a running engine, joins its threads and frees it. It waits for a callback that is stuck,
+ * and some seconds for a broker that does not answer. Accepts NULL. */
 WR_API void wr_engine_destroy(wr_engine *engine);
 
 /* At most a tenth of a second old. Any thread. */

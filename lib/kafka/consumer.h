@@ -25,6 +25,7 @@ typedef struct wr_kafka_consumer {
     wr_kafka_client client;
     wr_source source;
     rd_kafka_queue_t *group_queue, *record_queue;
+    rd_kafka_queue_t *closing_queue; /* once a close has begun */
     int wake_fd;
     wr_kafka_topic *topics; /* as in the config */
 

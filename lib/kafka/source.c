@@ -10,7 +10,7 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
-enum { OFFSETS_TIMEOUT_MS = 2000, CLOSE_POLL_MS = 10, SUBSCRIBE_WAIT_MS = 200 };
+enum { OFFSETS_TIMEOUT_MS = 2000, CLOSE_POLL_MS = 10, LONGEST_CLOSE_MS = 15000, SUBSCRIBE_WAIT_MS = 200 };
 
 static void on_partition_error(wr_kafka_consumer *consumer, wr_feed *feed,
                                const rd_kafka_message_t *message) {
@@ -230,6 +230,12 @@ wr_status wr_kafka_source_open(wr_source **out, const wr_config *config, int wak
     return status;
 }
 
+static void await_close(wr_kafka_consumer *consumer, int64_t deadline_ms) {
+    while (consumer->closing_queue && !rd_kafka_consumer_closed(consumer->client.handle) &&
+           wr_steady_ms() < deadline_ms)
+        rd_kafka_queue_poll_callback(consumer->closing_queue, CLOSE_POLL_MS);
+}
+
 void wr_kafka_source_leave(wr_source *source, int64_t deadline_ms) {
     wr_kafka_consumer *consumer = wr_consumer_of(source);
     rd_kafka_t *handle = consumer->client.handle;
@@ -242,14 +248,20 @@ void wr_kafka_source_leave(wr_source *source, int64_t deadline_ms) {
 
     rd_kafka_queue_t *closing = rd_kafka_queue_new(handle);
     rd_kafka_error_t *refused = rd_kafka_consumer_close_queue(handle, closing);
-    while (!refused && !rd_kafka_consumer_closed(handle) && wr_steady_ms() < deadline_ms)
-        rd_kafka_queue_poll_callback(closing, CLOSE_POLL_MS);
+    if (refused)
+        rd_kafka_queue_destroy(closing);
+    else
+        consumer->closing_queue = closing;
     rd_kafka_error_destroy(refused);
-    rd_kafka_queue_destroy(closing);
+    await_close(consumer, deadline_ms);
 }
 
 void wr_kafka_source_destroy(wr_source *source) {
     wr_kafka_consumer *consumer = wr_consumer_of(source);
+    /* A handle destroyed in mid-close waits for ever, for the answer to its last revoke or its request to
+     * leave. That request times out by itself. */
+    await_close(consumer, wr_steady_ms() + LONGEST_CLOSE_MS);
+    if (consumer->closing_queue) rd_kafka_queue_destroy(consumer->closing_queue);
     rd_kafka_queue_t *queues[] = {consumer->group_queue, consumer->record_queue};
     for (size_t i = 0; i < 2 && queues[i]; i++) {
         rd_kafka_queue_io_event_enable(queues[i], -1, NULL, 0);

@@ -11,6 +11,7 @@ wr_status wr_kafka_source_open(wr_source **out, const wr_config *config, int wak
 
 /* Leaves the group, waiting until the steady deadline at most. The listener hears nothing more. */
 void wr_kafka_source_leave(wr_source *source, int64_t deadline_ms);
+/* Sees the leaving through, which takes some seconds if the broker does not answer. */
 void wr_kafka_source_destroy(wr_source *source);
 
 #endif
