@@ -76,10 +76,6 @@ static wr_status check_new_pipeline(const wr_engine *engine, const wr_config *co
                           : !config->topics.count ? "topic"
                                                   : NULL;
     if (missing) return wr_fail(error, WR_MISUSE, "the setting '%s' is required", missing);
-    for (size_t i = 0; i < config->topics.count; i++)
-        for (size_t j = 0; j < i; j++)
-            if (strcmp(config->topics.items[i], config->topics.items[j]) == 0)
-                return wr_fail(error, WR_MISUSE, "the topic '%s' is named twice", config->topics.items[i]);
     for (const wr_pipeline *other = engine->pipelines; other; other = other->next)
         if (strcmp(other->config->pipeline, config->pipeline) == 0)
             return wr_fail(error, WR_MISUSE, "the engine has a pipeline '%s' already", config->pipeline);
