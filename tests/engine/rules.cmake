@@ -3,3 +3,20 @@ if(TARGET windrow_json_static)
   target_link_libraries(engine_allocation_test PRIVATE windrow_json_static)
   target_compile_definitions(engine_allocation_test PRIVATE WITH_JSON)
 endif()
+
+add_library(engine_servers STATIC engine/servers.c)
+target_link_libraries(engine_servers PUBLIC test_support PkgConfig::WINDROW_CORE)
+target_link_libraries(engine_threads_test PRIVATE engine_servers)
+target_link_libraries(engine_server_allocation_test PRIVATE engine_servers failing_allocations)
+
+# The suites that ThreadSanitizer runs.
+set(threaded_suites engine_threads_test codec_producer_test)
+add_custom_target(threaded_suites DEPENDS ${threaded_suites})
+set_property(TEST ${threaded_suites} APPEND PROPERTY LABELS threaded)
+if(WINDROW_SANITIZE MATCHES thread)
+  set_property(TEST ${threaded_suites} APPEND PROPERTY ENVIRONMENT
+               TSAN_OPTIONS=suppressions=${CMAKE_CURRENT_LIST_DIR}/tsan.supp)
+  foreach(suite ${threaded_suites})
+    target_sources(${suite} PRIVATE engine/c11_threads.c)
+  endforeach()
+endif()
