@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { HOUR_MS = 3600000, ORDERING_BYTES_PER_ROW = 3 * sizeof(wr_batch_row) };
+enum { HOUR_MS = 3600000 };
 
 struct wr_saver {
     wr_buffer bytes;
@@ -77,7 +77,7 @@ static void take_windows(wr_partition *partition, wr_sealed *sealed) {
         sealed->windows = window;
         sealed->summary.windows++;
         sealed->summary.rows += window->map.count;
-        sealed->bytes += wr_window_bytes(window) + window->map.count * ORDERING_BYTES_PER_ROW;
+        sealed->bytes += wr_window_bytes(window) + window->map.count * WR_ORDERING_BYTES_PER_ROW;
     }
     for (const wr_window *window = sealed->windows; window && context->processor->window_closed;
          window = window->next)

@@ -4,6 +4,9 @@
 
 #include "partition/partition.h"
 
+/* What a row needs beside its entry, from its seal to its commit. */
+enum { WR_ORDERING_BYTES_PER_ROW = 3 * sizeof(wr_batch_row) };
+
 typedef struct wr_sealed {
     wr_batch batch; /* its lists are empty until it is ordered */
     wr_flush summary;
