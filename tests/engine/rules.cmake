@@ -13,10 +13,11 @@ target_link_libraries(engine_server_allocation_test PRIVATE engine_servers faili
 set(threaded_suites engine_threads_test codec_producer_test)
 add_custom_target(threaded_suites DEPENDS ${threaded_suites})
 set_property(TEST ${threaded_suites} APPEND PROPERTY LABELS threaded)
+add_library(c11_threads OBJECT engine/c11_threads.c)
 if(WINDROW_SANITIZE MATCHES thread)
   set_property(TEST ${threaded_suites} APPEND PROPERTY ENVIRONMENT
                TSAN_OPTIONS=suppressions=${CMAKE_CURRENT_LIST_DIR}/tsan.supp)
   foreach(suite ${threaded_suites})
-    target_sources(${suite} PRIVATE engine/c11_threads.c)
+    target_link_libraries(${suite} PRIVATE c11_threads)
   endforeach()
 endif()
