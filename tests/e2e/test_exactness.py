@@ -5,10 +5,15 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import LAST_WEEK, NO_UPKEEP, Process, add, now_ms, series, sleep_until, window_of
+from harness import LAST_WEEK, NO_UPKEEP, SHORT_SESSION, Process, add, now_ms, series, sleep_until, window_of
 from traffic import LiveTraffic, fill
 
-EAGER = ("-X", "partition.assignment.strategy=range")
+EAGER = pytest.param(
+    ("-X", "partition.assignment.strategy=range"),
+    marks=pytest.mark.skipif(
+        "group.protocol=consumer" in SHORT_SESSION, reason="only classic groups are eager"
+    ),
+)
 
 
 def test_ten_million_records_survive_kills_and_a_second_process(pipeline):
