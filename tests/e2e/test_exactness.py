@@ -10,9 +10,7 @@ from traffic import LiveTraffic, fill
 
 EAGER = pytest.param(
     ("-X", "partition.assignment.strategy=range"),
-    marks=pytest.mark.skipif(
-        "group.protocol=consumer" in SHORT_SESSION, reason="for classic groups"
-    ),
+    marks=pytest.mark.skipif("group.protocol=consumer" in SHORT_SESSION, reason="for classic groups"),
 )
 
 
