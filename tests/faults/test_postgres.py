@@ -23,6 +23,16 @@ def test_immediate_shutdown_that_loses_confirmed_commits(make_drill, own_postgre
     assert "reconnected to Postgres" in drill.log()
 
 
+def test_crash_just_after_the_first_start_keeps_the_schema(make_drill, own_postgres):
+    drill = make_drill(postgres=own_postgres.address)
+    own_postgres.set("synchronous_commit", "off")
+    own_postgres.set("wal_writer_delay", "10s")
+    drill.create_topic()
+    drill.join()
+    faults.crash_postgres(drill, own_postgres, 0)
+    assert drill.query("select pipeline from windrow.window_sizes") == [(drill.name,)]
+
+
 def test_promotion_of_a_replica_that_is_behind(make_drill, own_postgres, folder, cleanup):
     replica, port = Postgres(folder / "replica"), free_port()
     cleanup.callback(replica.kill)

@@ -4,6 +4,10 @@
 CREATE FUNCTION windrow.register_pipeline(pipeline_name text, topic_names text[], sizes_ms bigint[],
                                           retentions_ms bigint[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
+    -- A flush that a crash takes back is made again, but this and the schema before it are written only at a start.
+    IF current_setting('synchronous_commit') = 'off' THEN
+        SET LOCAL synchronous_commit = local;
+    END IF;
     PERFORM pg_advisory_xact_lock(hashtext('windrow.register_pipeline'), hashtext(pipeline_name));
     DELETE FROM windrow.topics WHERE pipeline = pipeline_name AND topic <> ALL (topic_names);
     INSERT INTO windrow.topics SELECT pipeline_name, unnest(topic_names) ON CONFLICT DO NOTHING;
