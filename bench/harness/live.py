@@ -53,7 +53,7 @@ def restart(lab: Lab, plan: Plan, results: Results) -> None:
             time.sleep(SETTLE_SECONDS if turn == 0 else 0)
             process.terminate()
         if turn > 0:
-            entry.add({"first record s": process.matching(READING)[0].at - process.started_at})
+            entry.add({"ready to read s": process.matching(READING)[0].at - process.started_at})
 
 
 def idle(lab: Lab, plan: Plan, results: Results) -> None:

@@ -62,7 +62,10 @@ class Results:
         return sorted(name for name in self.sections if name.endswith((" uniform", " zipf")))
 
     def fastest_peer(self, section: str) -> str:
+        """Empty if a peer's run was void, since that one may be the fastest."""
         entries = self.sections[section]
+        if any(entries[name].void for name in PEERS if name in entries):
+            return ""
         timed = [name for name in PEERS if name in entries and entries[name].samples]
         return max(timed, key=lambda name: entries[name].median(RATE), default="")
 

@@ -61,7 +61,7 @@ def other_targets(results: Results) -> Iterator[Target]:
         yield limit("queries", name, "median ms", entry.median("target ms"))
     yield limit("live", "100,000 records a second", "p99 delay ms", 500)
     yield limit("live", "100,000 records a second", "longest seal ms", 10)
-    yield limit("restart", "10,000 open series", "first record s", 1)
+    yield limit("restart", "10,000 open series", "ready to read s", 1)
     yield limit("idle", "1,000 partitions", "% of a core", 1)
     yield limit("idle", "10 records a second", "% of a core", 1)
 
