@@ -116,15 +116,18 @@ static bool has_tried_last(const wr_pg *pg, const host_lists *hosts) {
  * to a dead server does, and when polled it waits for ever on a silent one. So each host gets a share of
  * the time, and after either we start again from the next. */
 static wr_status try_hosts(wr_pg *pg, host_lists hosts, int64_t until_ms) {
+    wr_error silence = {""}; /* libpq's message would name only the hosts after it */
     for (int64_t left = entries(*hosts.names ? hosts.names : hosts.addresses);; left--) {
         int64_t now_ms = wr_steady_ms();
         wr_status status = finish_handshake(pg, now_ms + (until_ms - now_ms) / left);
         bool gave_up_early = status == WR_RETRY && left > 1 && !has_tried_last(pg, &hosts);
+        if (status != WR_OK && status != WR_TIMEOUT && !gave_up_early && silence.message[0] && pg->error)
+            return wr_fail(pg->error, status, "%s; before that, %s", pg->error->message, silence.message);
         if (status != WR_TIMEOUT && !gave_up_early) return status;
-        if (left == 1)
-            return wr_fail(pg->error, WR_RETRY,
-                           "cannot connect to Postgres: no answer in time from %s port %s", PQhost(pg->link),
-                           PQport(pg->link));
+        if (status == WR_TIMEOUT)
+            wr_fail(&silence, status, "no answer in time from %s port %s", PQhost(pg->link),
+                    PQport(pg->link));
+        if (left == 1) return wr_fail(pg->error, WR_RETRY, "cannot connect to Postgres: %s", silence.message);
         hosts = (host_lists){without_first(hosts.names), without_first(hosts.addresses),
                              without_first(hosts.ports)};
         WR_TRY(start(pg, &hosts));

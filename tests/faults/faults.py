@@ -77,9 +77,13 @@ def refuse_writes(drill, postgres):
 
 def fall_silent(drill):
     """Connections stay open, and nothing passes until the fleet has given up on one."""
-    said = drill.log().count("store_timeout")
+
+    def times_said():
+        return drill.log().count("store_timeout") + drill.log().count("no answer in time")
+
+    said = times_said()
     drill.proxy.answering.clear()
-    drill.wait_for_log("store_timeout", said + 1)
+    drill.wait_until(lambda: times_said() > said, 0.1)
     drill.proxy.answering.set()
 
 
