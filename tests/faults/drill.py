@@ -5,6 +5,8 @@ import uuid
 from pathlib import Path
 
 import psycopg
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import OffsetSpec
 from harness import Pipeline, now_ms
 from load import WINDOW_MS, Load
 from proxy import Proxy, Trap
@@ -94,6 +96,13 @@ class Drill(Pipeline):
     def checkpoints(self):
         return dict(self.query("select partition, next_offset from windrow.checkpoints"))
 
+    def log_ends(self):
+        """From the broker, since a delivery report may lack its offset."""
+        latest = {TopicPartition(self.name, p): OffsetSpec.latest() for p in range(self.load.partitions)}
+        return {
+            place.partition: end.result().offset for place, end in self.admin.list_offsets(latest).items()
+        }
+
     def catch_up(self):
         """Waits until every partition has stored a record that was sent after this call."""
         before = dict(self.load.ends)
@@ -119,7 +128,7 @@ class Drill(Pipeline):
         self.catch_up()
         self.load.stop()
         end_ms = now_ms() + WINDOW_MS
-        self.wait_for_checkpoints(self.load.ends)
+        self.wait_for_checkpoints(self.log_ends())
         complete = "select windrow.complete_through(%s) >= to_timestamp(%s)"
         self.wait_until(lambda: self.value(complete, self.name, end_ms // 1000), 0.2)
         self.check()

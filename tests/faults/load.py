@@ -16,6 +16,9 @@ class Load:
         self.topic, self.partitions = topic, partitions
         self.chance = random.Random(seed)
         self.settings = {"bootstrap.servers": brokers, "reconnect.backoff.max.ms": 500, "log_level": 2}
+        # A new partition can refuse the first batch and take the second, and the first is then reported
+        # as delivered although it never was.
+        self.settings["max.in.flight"] = 1
         self.producer = Producer(self.settings | {"enable.idempotence": True})
         self.transactional = None
         self.model, self.bad_lines, self.ends, self.errors = {}, [], {}, []

@@ -90,8 +90,8 @@ def test_series_that_never_return_are_forgotten(drill, full_size):
     assert min(resident[-10:]) - max(resident[:15]) < 3 * MIB
     process.stop()
 
-    # A restart has nothing of the past to load or to read again.
-    assert drill.value("select length(snapshot) from windrow.checkpoints") < 1000
+    # A restart reads nothing again, and loads at most the two windows that may still be open.
+    assert drill.value("select length(snapshot) from windrow.checkpoints") < 2 * per_window * 120
     assert " records=0 " in drill.run_to_end()
     check_series(drill, per_window * windows)
 
