@@ -7,7 +7,7 @@ from pathlib import Path
 import psycopg
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import OffsetSpec
-from harness import Pipeline, now_ms
+from harness import PATIENCE_S, Pipeline, now_ms
 from load import WINDOW_MS, Load
 from proxy import Proxy, Trap
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
@@ -98,6 +98,7 @@ class Drill(Pipeline):
 
     def log_ends(self):
         """From the broker, since a delivery report may lack its offset."""
+        self.admin.list_topics(self.name, timeout=PATIENCE_S)  # or it would not know of added partitions
         latest = {TopicPartition(self.name, p): OffsetSpec.latest() for p in range(self.load.partitions)}
         return {
             place.partition: end.result().offset for place, end in self.admin.list_offsets(latest).items()
