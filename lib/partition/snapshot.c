@@ -110,6 +110,8 @@ static wr_status take_cell(reader *in, wr_text identity, wr_cell *cell) {
     *cell = (wr_cell){.count = take_real(in)};
     uint64_t whole_low = take_word(in);
     int64_t whole_high = (int64_t)take_word(in);
+    /* No window has the updates for a larger sum, and adding to one could overflow. */
+    if (whole_high > INT64_C(1) << 48 || whole_high < -(INT64_C(1) << 48)) return WR_FAILED;
     cell->whole = (wr_int128)whole_high * ((wr_int128)1 << 64) + whole_low;
     cell->fraction = take_real(in);
     cell->min = take_real(in);
