@@ -25,6 +25,9 @@ struct wr_sender {
 
 static const wr_kafka_property defaults[] = {
     {"enable.idempotence", "true", false},
+    /* A partition that does not know the producer yet takes any first batch. If an earlier one was
+     * refused meanwhile, as on a new topic, librdkafka then reports that one as delivered too. */
+    {"max.in.flight", "1", false},
     {"partitioner", "murmur2_random", false},
     {"allow.auto.create.topics", "false", false},
     {"compression.codec", "lz4", false},

@@ -27,6 +27,7 @@ static void on_delivery(rd_kafka_t *producer, const rd_kafka_message_t *message,
 static rd_kafka_t *open_producer(const char *brokers) {
     const char *properties[][2] = {{"bootstrap.servers", brokers},
                                    {"enable.idempotence", "true"},
+                                   {"max.in.flight", "1"},
                                    {"delivery.report.only.error", "true"},
                                    {"linger.ms", "20"}};
     char problem[256];
