@@ -55,7 +55,7 @@ static void on_message(rd_kafka_message_t *message, void *opaque) {
     wr_kafka_consumer *consumer = opaque;
     wr_kafka_feed *feed = consumer->last_feed;
     if (!feed || message->partition != feed->feed.partition || message->rkt != consumer->last_topic) {
-        if (!consumer->served_records && !message->err) {
+        if (!consumer->served_records) {
             consumer->served_records = true;
             wr_kafka_wake_fetchers(consumer->client.handle);
         }
@@ -108,7 +108,9 @@ static void serve_records(wr_kafka_consumer *consumer) {
     consumer->last_feed = NULL;
     consumer->served_records = consumer->ended_early = false;
     if (!has_leftovers) {
-        rd_kafka_consume_callback_queue(consumer->record_queue, 0, on_message, consumer);
+        int taken = rd_kafka_consume_callback_queue(consumer->record_queue, 0, on_message, consumer);
+        /* Outdated messages fill the queue too, and never reach the callback. */
+        if (taken > 0 && !consumer->served_records) wr_kafka_wake_fetchers(consumer->client.handle);
         return;
     }
     rd_kafka_message_t *message;

@@ -21,9 +21,7 @@ void wr_kafka_consumer_defaults(const wr_config *config,
         {"auto.offset.reset", "error", true},
         /* Small fetches stay in the processor's cache, and keep memory low. */
         {"max.partition.fetch.bytes", "262144", false},
-        {"fetch.max.bytes", "1048576", false},
-        {"queued.min.messages", "10000", false},
-        {"queued.max.messages.kbytes", "2048", false},
+        {"message.max.bytes", "262144", false}, /* for a consumer, only the floor of fetch.max.bytes */
         {"fetch.error.backoff.ms", "100", false},
     };
     wr_kafka_property *next = mempcpy(defaults, always, sizeof always);
@@ -36,8 +34,12 @@ void wr_kafka_consumer_defaults(const wr_config *config,
         *next++ = (wr_kafka_property){"session.timeout.ms", "10000", false};
         *next++ = (wr_kafka_property){"heartbeat.interval.ms", "300", false};
     }
-    if (rd_kafka_version() >= QUEUE_BACKOFF_SINCE)
-        *next++ = (wr_kafka_property){"fetch.queue.backoff.ms", "1", false};
+    /* The queue's size is also that of a fetch. A fetcher that can be woken needs only the next fetch
+     * waiting; one that backs off needs enough to cover that time. */
+    bool backs_off = rd_kafka_version() >= QUEUE_BACKOFF_SINCE;
+    *next++ = (wr_kafka_property){"queued.min.messages", backs_off ? "10000" : "1", false};
+    *next++ = (wr_kafka_property){"queued.max.messages.kbytes", backs_off ? "1024" : "256", false};
+    if (backs_off) *next++ = (wr_kafka_property){"fetch.queue.backoff.ms", "1", false};
     *next = (wr_kafka_property){0};
 }
 
