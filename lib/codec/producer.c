@@ -2,12 +2,12 @@
 #include "base/clock.h"
 #include "base/config.h"
 #include "base/error.h"
+#include "base/thread.h"
 #include "codec/metrics_writer.h"
 #include "kafka/sender.h"
 
 #include <inttypes.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -188,11 +188,7 @@ static wr_status start(wr_producer *producer, const wr_config *config, wr_error 
     if (wr_config_copy(&producer->config, config) != WR_OK) return wr_fail_no_memory(error);
     WR_TRY(wr_sender_create(&producer->sender, producer->config, error));
 
-    sigset_t all, callers;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &callers);
-    producer->thread_runs = pthread_create(&producer->thread, NULL, send_regularly, producer) == 0;
-    pthread_sigmask(SIG_SETMASK, &callers, NULL);
+    producer->thread_runs = wr_thread_start(&producer->thread, send_regularly, producer);
     return producer->thread_runs ? WR_OK : wr_fail(error, WR_FAILED, "cannot start the producer's thread");
 }
 

@@ -3,11 +3,11 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/thread.h"
 #include "engine/checks.h"
 
 #include <errno.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -115,12 +115,7 @@ wr_status wr_pipeline_create(wr_pipeline **out, wr_engine *engine, const wr_conf
 wr_status wr_engine_start(wr_engine *engine, wr_error *error) {
     if (engine->has_started) return wr_fail(error, WR_MISUSE, "an engine starts only once");
     if (!engine->pipelines) return wr_fail(error, WR_MISUSE, "the engine has no pipeline");
-    /* Every other thread descends from this one, and inherits its mask. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    engine->has_started = pthread_create(&engine->supervisor, NULL, wr_supervise, engine) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    engine->has_started = wr_thread_start(&engine->supervisor, wr_supervise, engine);
     return engine->has_started ? WR_OK : wr_fail(error, WR_FAILED, "cannot start a thread");
 }
 
