@@ -155,6 +155,7 @@ static bool wait_for_a_rebalance(void) {
 static void a_rebalance_amid_transaction_markers_skips_no_record(void **state) {
     (void)state;
     enum { TRANSACTIONS = 3, RECORDS_EACH = 5 };
+    assert_ok(wr_config_set(the.config, "kafka.queued.min.messages", "1000", NULL)); /* room for all */
     fill(TRANSACTIONS, RECORDS_EACH);
     join(&the.first);
     while (the.first.assignments == 0 ||
