@@ -15,17 +15,17 @@ static inline int compare_tags(const wr_tag *a, const wr_tag *b) {
     return order ? order : compare_texts(a->value, b->value);
 }
 
-/* An insertion sort that drops repeats: series have few tags, mostly in order already. */
-static inline size_t sort_tags(const wr_tag **sorted, const wr_tag *tags, size_t count) {
+/* An insertion sort that drops repeats: series have few tags. */
+static size_t sort_tags(wr_tag *sorted, const wr_tag *tags, size_t count) {
     size_t kept = 0;
-    for (const wr_tag *tag = tags; count > 0; tag++, count--) {
+    for (const wr_tag *tag = tags; tag < tags + count; tag++) {
         size_t place = kept;
         int order = 1;
-        while (place > 0 && (order = compare_tags(tag, sorted[place - 1])) < 0) place--;
+        while (place > 0 && (order = compare_tags(tag, &sorted[place - 1])) < 0) place--;
         if (order == 0) continue;
-        const wr_tag *moving = tag;
+        wr_tag moving = *tag;
         for (; place < kept; place++) {
-            const wr_tag *displaced = sorted[place];
+            wr_tag displaced = sorted[place];
             sorted[place] = moving;
             moving = displaced;
         }
@@ -34,13 +34,20 @@ static inline size_t sort_tags(const wr_tag **sorted, const wr_tag *tags, size_t
     return kept;
 }
 
-static inline char *put_text(char *at, wr_text text, bool *storable) {
-    if (!wr_copy_plain(at, text) && !wr_text_is_storable(text)) *storable = false;
+static inline char *put_text(char *at, wr_text text, bool *plain) {
+    *plain &= wr_copy_plain(at, text);
     at[text.size] = '\0';
     return at + text.size + 1;
 }
 
-static wr_status over_limit(wr_error *reason, const char *what, size_t size, int limit) {
+__attribute__((noinline)) static bool is_storable(wr_text name, const wr_tag *tags, size_t tag_count) {
+    for (size_t i = 0; i < tag_count; i++)
+        if (!wr_text_is_storable(tags[i].name) || !wr_text_is_storable(tags[i].value)) return false;
+    return wr_text_is_storable(name);
+}
+
+__attribute__((cold)) static wr_status over_limit(wr_error *reason, const char *what, size_t size,
+                                                  int limit) {
     return wr_fail(reason, WR_BAD_RECORD, "%s is %zu, over the limit of %d", what, size, limit);
 }
 
@@ -51,6 +58,7 @@ wr_status wr_identity_append(wr_buffer *out, wr_kind kind, wr_text key, wr_text 
         return over_limit(reason, "the metric name's length", name.size, WR_MAX_NAME_BYTES);
     if (tag_count > WR_MAX_TAGS) return over_limit(reason, "the number of tags", tag_count, WR_MAX_TAGS);
     size_t text_size = key.size + name.size;
+    bool in_order = true;
     for (size_t i = 0; i < tag_count; i++) {
         size_t name_size = tags[i].name.size, value_size = tags[i].value.size;
         if (name_size > WR_MAX_NAME_BYTES)
@@ -58,20 +66,24 @@ wr_status wr_identity_append(wr_buffer *out, wr_kind kind, wr_text key, wr_text 
         if (value_size > WR_MAX_TAG_VALUE_BYTES)
             return over_limit(reason, "a tag value's length", value_size, WR_MAX_TAG_VALUE_BYTES);
         text_size += name_size + value_size;
+        if (i > 0) in_order &= compare_tags(&tags[i - 1], &tags[i]) < 0;
     }
     if (text_size > WR_MAX_SERIES_BYTES)
         return over_limit(reason, "the length of key, name and tags", text_size, WR_MAX_SERIES_BYTES);
     if (!wr_buffer_reserve(out, 3 + text_size + 2 * tag_count)) return WR_NO_MEMORY;
 
-    const wr_tag *sorted[WR_MAX_TAGS];
-    tag_count = sort_tags(sorted, tags, tag_count);
-    bool storable = true;
+    wr_tag sorted[WR_MAX_TAGS];
+    if (!in_order) {
+        tag_count = sort_tags(sorted, tags, tag_count);
+        tags = sorted;
+    }
+    bool plain = true;
     char *at = out->data + out->size;
     *at++ = (char)kind;
-    at = put_text(put_text(at, key, &storable), name, &storable);
+    at = put_text(put_text(at, key, &(bool){true}), name, &plain);
     for (size_t i = 0; i < tag_count; i++)
-        at = put_text(put_text(at, sorted[i]->name, &storable), sorted[i]->value, &storable);
-    if (!storable)
+        at = put_text(put_text(at, tags[i].name, &plain), tags[i].value, &plain);
+    if (!plain && !is_storable(name, tags, tag_count))
         return wr_fail(reason, WR_BAD_RECORD, "the metric's name or a tag is not UTF-8, or holds a NUL byte");
     out->size = (size_t)(at - out->data);
     return WR_OK;
