@@ -17,7 +17,7 @@ wr_status wr_cell_merge(wr_cell *into, const wr_cell *from, wr_kind kind, size_t
     if (into->count == 0 || from->min < into->min) into->min = from->min;
     if (into->count == 0 || from->max > into->max) into->max = from->max;
     into->count += from->count;
-    into->whole += from->whole;
+    wr_cell_add_whole(into, from->whole);
     wr_cell_add_fraction(into, kind, from->fraction);
     if (is_later(from, into)) {
         into->last = from->last;

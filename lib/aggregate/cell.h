@@ -40,6 +40,11 @@ static inline double wr_cell_fraction(const wr_cell *cell, wr_kind kind) {
     return wr_kind_has_sketch(kind) ? cell->fraction : cell->fraction + cell->lost_fraction;
 }
 
+/* No window has the updates to overflow 128 bits. Should a forged snapshot try, the sum wraps. */
+static inline void wr_cell_add_whole(wr_cell *cell, wr_int128 amount) {
+    (void)__builtin_add_overflow(cell->whole, amount, &cell->whole);
+}
+
 /* Compensated, so that a million tenths still add up to a round number. */
 static inline void wr_cell_add_fraction(wr_cell *cell, wr_kind kind, double amount) {
     double sum = cell->fraction + amount;
@@ -62,9 +67,9 @@ static inline wr_status wr_cell_add(wr_cell *cell, wr_kind kind, const wr_sample
     if (cell->count == 0) cell->min = cell->max = sample->value;
     cell->count += sample->weight;
     if (sample->is_whole)
-        cell->whole += sample->whole;
+        wr_cell_add_whole(cell, sample->whole);
     else if (sample->is_large)
-        cell->whole += (uint64_t)sample->whole;
+        wr_cell_add_whole(cell, (uint64_t)sample->whole);
     else
         wr_cell_add_fraction(cell, kind, sample->value * sample->weight);
     cell->min = sample->value < cell->min ? sample->value : cell->min;

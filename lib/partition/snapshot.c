@@ -71,15 +71,15 @@ wr_status wr_snapshot_write(wr_buffer *out, const wr_partition *partition, wr_te
     return out->failed ? WR_NO_MEMORY : WR_OK;
 }
 
-/* Past the end it yields zeros and empty texts, which end every loop. */
+/* Past the end, or any damage, it yields zeros and empty texts, which end every loop. */
 typedef struct reader {
     wr_text left;
-    bool overran;
+    bool is_damaged;
 } reader;
 
 static wr_text take_bytes(reader *in, uint64_t size) {
-    if (size > in->left.size) in->overran = true;
-    if (in->overran) return wr_span("", 0);
+    if (size > in->left.size) in->is_damaged = true;
+    if (in->is_damaged) return wr_span("", 0);
     wr_text bytes = wr_span(in->left.data, size);
     in->left = wr_span(in->left.data + size, in->left.size - size);
     return bytes;
@@ -94,6 +94,7 @@ static double take_real(reader *in) {
     uint64_t word = take_word(in);
     double number;
     memcpy(&number, &word, WORD);
+    if (!isfinite(number)) in->is_damaged = true;
     return number;
 }
 
@@ -110,8 +111,6 @@ static wr_status take_cell(reader *in, wr_text identity, wr_cell *cell) {
     *cell = (wr_cell){.count = take_real(in)};
     uint64_t whole_low = take_word(in);
     int64_t whole_high = (int64_t)take_word(in);
-    /* No window has the updates for a larger sum, and adding to one could overflow. */
-    if (whole_high > INT64_C(1) << 48 || whole_high < -(INT64_C(1) << 48)) return WR_FAILED;
     cell->whole = (wr_int128)whole_high * ((wr_int128)1 << 64) + whole_low;
     cell->fraction = take_real(in);
     cell->min = take_real(in);
@@ -119,8 +118,7 @@ static wr_status take_cell(reader *in, wr_text identity, wr_cell *cell) {
     cell->last = take_real(in);
     cell->last_time_ns = (int64_t)take_word(in);
     cell->last_offset = (int64_t)take_word(in);
-    if (!(cell->count > 0) || !isfinite(cell->count + cell->fraction) || cell->last_time_ns < 0)
-        return WR_FAILED;
+    if (!(cell->count > 0) || cell->last_time_ns < 0) return WR_FAILED;
     wr_kind kind = wr_identity_kind(identity);
     size_t heap_bytes = 0;
     if (wr_kind_has_sketch(kind))
@@ -166,7 +164,7 @@ static wr_status take_contents(reader *in, wr_windows *windows, wr_series_map *l
         level->cell = cell;
     }
     *saved_state = take_bytes(in, take_word(in));
-    return in->overran || in->left.size ? WR_FAILED : WR_OK;
+    return in->is_damaged || in->left.size ? WR_FAILED : WR_OK;
 }
 
 wr_status wr_snapshot_read(wr_text bytes, wr_windows *windows, wr_series_map *levels, wr_text *saved_state,
