@@ -55,7 +55,8 @@ def test_revoking_64_partitions_from_a_slow_database_has_one_deadline(drill):
     drill.proxy.flush_delay_s = 10
     drill.join()
     drill.wait_for_members(2)
-    drill.wait_for_log("not stored in time", 30)
+    # Which of them hold unstored records at that moment is chance; half would still take 80 s.
+    drill.wait_for_log("not stored in time", 16)
     drill.proxy.flush_delay_s = 0
     drill.finish()
     assert "max.poll.interval" not in drill.log()
