@@ -90,7 +90,7 @@ void wr_lane_void(wr_lane *lane) {
 }
 
 void wr_lane_destroy(wr_lane *lane) {
-    bool all_is_stored = lane->leaving && !wr_lane_is_busy(lane) && !wr_lane_is_dirty(lane);
+    bool all_is_stored = lane->leaving && !wr_lane_is_busy(lane) && lane->partition.unsealed_records == 0;
     if (lane->has_state && !all_is_stored) lane->crew->context.stats.lost_partitions++;
     end_state(lane, all_is_stored);
     drop_holdings(lane);
