@@ -20,8 +20,8 @@ void wr_kafka_consumer_defaults(const wr_config *config,
         {"enable.partition.eof", "true", true},
         {"auto.offset.reset", "error", true},
         /* Small fetches stay in the processor's cache, and keep memory low. */
-        {"max.partition.fetch.bytes", "262144", false},
-        {"message.max.bytes", "262144", false}, /* for a consumer, only the floor of fetch.max.bytes */
+        {"max.partition.fetch.bytes", "393216", false},
+        {"message.max.bytes", "393216", false}, /* for a consumer, only the floor of fetch.max.bytes */
         {"fetch.error.backoff.ms", "100", false},
     };
     wr_kafka_property *next = mempcpy(defaults, always, sizeof always);
@@ -38,7 +38,7 @@ void wr_kafka_consumer_defaults(const wr_config *config,
      * waiting; one that backs off needs enough to cover that time. */
     bool backs_off = rd_kafka_version() >= QUEUE_BACKOFF_SINCE;
     *next++ = (wr_kafka_property){"queued.min.messages", backs_off ? "10000" : "1", false};
-    *next++ = (wr_kafka_property){"queued.max.messages.kbytes", backs_off ? "1024" : "256", false};
+    *next++ = (wr_kafka_property){"queued.max.messages.kbytes", backs_off ? "1024" : "384", false};
     if (backs_off) *next++ = (wr_kafka_property){"fetch.queue.backoff.ms", "1", false};
     *next = (wr_kafka_property){0};
 }
