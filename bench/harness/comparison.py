@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 
 from .check import PEER_ROWS, check_rows
-from .contenders import CONTENDERS, aggregate_command
+from .contenders import CONTENDERS, aggregate_command, run_bare_consumer
 from .lab import Lab
 from .plan import Plan
 from .process import Void
@@ -46,6 +46,8 @@ def compare(lab: Lab, plan: Plan, results: Results) -> None:
         for workload in plan.workloads:
             section = f"{workload} {distribution}"
             names = [name for name in plan.contenders if workload in CONTENDERS[name].workloads.split()]
+            # Otherwise the first contender alone might read the topic from disk.
+            run_bare_consumer(lab, filled_topic(lab, plan.input(workload, distribution)))
             # Contenders take turns, so that a slow spell of the machine falls on them alike.
             for turn in range(max(plan.repeats, plan.slow_repeats)):
                 for name in names:
