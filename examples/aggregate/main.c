@@ -85,8 +85,10 @@ static void run(const wr_config *config, const wr_processor *processor) {
 
     report progress = report_begin(pipeline);
     wr_status status;
-    while ((status = wr_engine_wait(engine, PROGRESS_INTERVAL_MS, &error)) == WR_TIMEOUT)
+    do {
+        status = wr_engine_wait(engine, PROGRESS_INTERVAL_MS, &error);
         report_progress(&progress);
+    } while (status == WR_TIMEOUT);
     report_end(&progress, status == WR_OK);
     /* After a failure a thread may still hang on a server, and destroying the engine would wait for it. */
     check(status, &error);

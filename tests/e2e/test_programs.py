@@ -113,7 +113,7 @@ def test_a_terminal_shows_progress(pipeline):
     pipeline.create_topic()
     pipeline.send(["hits:1|c"] * 1000)
     status, shown = run_on_terminal("windrow-aggregate", *pipeline.address(format="statsd"), "--until-end")
-    assert status == 0 and re.search(r"%  \d+ of 1000 records", shown), shown
+    assert status == 0 and "100.0%  1000 of 1000 records" in shown, shown
 
 
 def test_produce_takes_files_as_people_save_them(pipeline, tmp_path):
