@@ -18,3 +18,8 @@ add_bench_program(live)
 add_bench_program(micro windrow_json_static)
 add_bench_program(producer)
 add_bench_program(store)
+
+file(GLOB program_rules CONFIGURE_DEPENDS programs/*.cmake)
+foreach(rules ${program_rules})
+  include(${rules})
+endforeach()

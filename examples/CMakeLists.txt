@@ -35,3 +35,10 @@ add_program(minimal windrow_static)
 windrow_add_proto(windrow-minimal minimal/request.proto)
 
 add_program(tour program_common PkgConfig::WINDROW_CORE m)
+
+# A program that needs further libraries brings its own rules.
+include(common/rules.cmake OPTIONAL)
+file(GLOB program_rules CONFIGURE_DEPENDS */program.cmake)
+foreach(rules ${program_rules})
+  include(${rules})
+endforeach()

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection
 from dataclasses import fields, replace
 from pathlib import Path
 
-from . import chart, comparison, live, parts, tables
+from . import applications, chart, comparison, live, parts, tables
 from .lab import BUILD, SERVERS, Lab, open_lab
 from .plan import FULL, QUICK, SMOKE, Plan
 from .process import Void
@@ -27,6 +27,7 @@ SUITES: dict[str, Callable[[Lab, Plan, Results], None]] = {
     "live": live.live,
     "restart": live.restart,
     "idle": live.idle,
+    **applications.SUITES,
     "fill": comparison.fill,
     "check": comparison.check_the_check,
 }
@@ -87,7 +88,8 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     arguments = parse_arguments()
     chosen = {field.name: getattr(arguments, field.name, None) for field in fields(Plan)}
-    plan: Plan = replace(arguments.plan or FULL, **{k: v for k, v in chosen.items() if v is not None})
+    whole = replace(FULL, suites=(*FULL.suites, *applications.SUITES))
+    plan: Plan = replace(arguments.plan or whole, **{k: v for k, v in chosen.items() if v is not None})
     output: Path = arguments.output or BUILD / "results" / plan.name
     output.mkdir(parents=True, exist_ok=True)
     results = Results(output / "results.json")

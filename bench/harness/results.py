@@ -1,18 +1,27 @@
 """Samples by section, subject and measure, kept in a JSON file that later invocations add to."""
 
 import json
+import math
 import os
 import platform
 import re
 import statistics
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 RATE = "M points/s"
 CPU = "CPU s per M points"
 RSS = "peak RSS MB"
 START = "start s"
 PEERS = ["java-consumer", "flink-tuned", "streams-tuned", "flink-windowed", "streams-store"]
+
+
+class Target(NamedTuple):
+    what: str
+    measured: float
+    at_least: float = -math.inf
+    at_most: float = math.inf
 
 
 @dataclass

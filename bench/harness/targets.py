@@ -2,19 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from .results import RATE, RSS, Results
+from . import applications
+from .results import RATE, RSS, Results, Target
 
 SPEED_RATIOS = {"A": 2, "B": 4, "C": 3, "D": 4, "E": 2}
 MEMORY_RATIOS = {"A": 10, "B": 10, "C": 3}
-
-
-class Target(NamedTuple):
-    what: str
-    measured: float
-    at_least: float = -math.inf
-    at_most: float = math.inf
 
 
 def comparison_targets(results: Results, section: str) -> Iterator[Target]:
@@ -68,4 +61,5 @@ def other_targets(results: Results) -> Iterator[Target]:
 
 def measured_targets(results: Results) -> list[Target]:
     targets = [target for section in results.comparisons() for target in comparison_targets(results, section)]
+    targets += [target for module in applications.MODULES for target in module.targets(results)]
     return [target for target in [*targets, *other_targets(results)] if not math.isnan(target.measured)]

@@ -167,6 +167,7 @@ static wr_status set_all(wr_config *to, const wr_config *from) {
 
 wr_status wr_config_copy(wr_config **out, const wr_config *config) {
     WR_TRY(wr_config_create(out));
+    (*out)->store_driver = config->store_driver;
     if (set_all(*out, config) == WR_OK) return WR_OK;
     wr_config_destroy(*out);
     *out = NULL;

@@ -34,7 +34,8 @@ typedef struct wr_given {
 
 struct wr_config {
     wr_logger logger;
-    wr_given *given; /* one for each row of the table */
+    const struct wr_store_driver *store_driver; /* NULL for Postgres */
+    wr_given *given;                            /* one for each row of the table */
 
     /* The engine's. */
     const char *postgres; /* "" leaves all to libpq's environment variables */
@@ -60,6 +61,10 @@ struct wr_config {
     wr_retentions retentions;
     int64_t maintenance_interval_ms;
     bool until_end;
+    int64_t write_budget;                    /* rows a second; 0: none */
+    int64_t alarm_lag_records, alarm_lag_ms; /* 0: no alarm */
+    bool spread_hot_keys;
+    int64_t spread_partitions;
 };
 
 /* Makes the next value of each repeating setting replace those that it has. */

@@ -57,6 +57,10 @@ void wr_member_wake(wr_member *member) {
     eventfd_write(member->wake_fd, 1);
 }
 
+static void wake(void *member) {
+    wr_member_wake(member);
+}
+
 static void report(wr_member *member, bool has_ended) {
     wr_engine *engine = engine_of(member);
     wr_worker *worker = &member->worker;
@@ -126,6 +130,8 @@ wr_status wr_member_start(wr_member *member, size_t memory_share, wr_error *erro
     member->stepped_ms = wr_steady_ms();
     wr_status status = wr_worker_init(&member->worker, pipeline->config, &pipeline->processor, &host,
                                       member->source, &pipeline->shared, memory_share);
+    member->worker.crew.context.wake = wake;
+    member->worker.crew.context.wake_user = member;
     pthread_mutex_lock(&pipeline->engine->lock);
     member->has_thread = status == WR_OK && pthread_create(&member->thread, NULL, work, member) == 0;
     pthread_mutex_unlock(&pipeline->engine->lock);

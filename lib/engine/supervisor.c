@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "postgres/store.h"
+#include "engine/stores.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -21,7 +21,7 @@ static size_t memory_share(const wr_engine *engine) {
 }
 
 static wr_status start(wr_engine *engine, wr_store **store, wr_error *error) {
-    WR_TRY(wr_postgres_store_create(store, engine->config, engine->stop_fd, error));
+    WR_TRY(wr_store_open(store, engine->config, engine->stop_fd, error));
     for (wr_pipeline *pipeline = engine->pipelines; pipeline; pipeline = pipeline->next)
         WR_TRY(wr_pipeline_survey(pipeline, *store, error));
     WR_TRY(wr_writers_start(engine, error));

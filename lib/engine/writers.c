@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "postgres/store.h"
+#include "engine/stores.h"
 
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -58,7 +58,7 @@ wr_status wr_writers_start(wr_engine *engine, wr_error *error) {
     for (; engine->writer_count < count; engine->writer_count++) {
         wr_writer *writer = &engine->writers[engine->writer_count];
         writer->engine = engine;
-        WR_TRY(wr_postgres_store_create(&writer->store, engine->config, engine->abort_fd, error));
+        WR_TRY(wr_store_open(&writer->store, engine->config, engine->abort_fd, error));
         if (pthread_create(&writer->thread, NULL, write_jobs, writer) == 0) continue;
         writer->store->ops->destroy(writer->store);
         return wr_fail(error, WR_FAILED, "cannot start a writer thread");

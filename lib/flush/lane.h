@@ -3,6 +3,7 @@
 #ifndef WR_FLUSH_LANE_H
 #define WR_FLUSH_LANE_H
 
+#include "flush/holding.h"
 #include "flush/job.h"
 #include "flush/shared.h"
 #include "flush/source.h"
@@ -57,6 +58,7 @@ typedef struct wr_lane {
     bool is_reading, is_verified, at_end;
     bool last_record_is_gone; /* retention took it, so there is none to verify */
     wr_backoff processor_backoff;
+    wr_holding holding;
 
     wr_claim claim;
     int64_t sequence;   /* of the latest batch sealed */

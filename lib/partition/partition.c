@@ -34,6 +34,10 @@ void wr_partition_forget_spellings(wr_partition *partition) {
 }
 
 void wr_partition_free(wr_partition *partition) {
+    for (wr_attachment *attachment; (attachment = partition->attachments);) {
+        partition->attachments = attachment->next;
+        attachment->release(attachment);
+    }
     wr_partition_forget_spellings(partition);
     wr_buffer_free(&partition->staged);
     wr_buffer_free(&partition->identities);

@@ -26,6 +26,8 @@ typedef struct wr_context {
     size_t spelling_bytes, spelling_budget;
     bool has_accepted; /* a record made sense */
     wr_error first_reject;
+    void (*wake)(void *user); /* ends the worker's poll, from any thread; NULL where it has no thread */
+    void *wake_user;
 
     /* For the record in hand. */
     wr_arena arena;
@@ -48,6 +50,12 @@ typedef struct wr_letter_header {
     int64_t offset, timestamp_ms;
     size_t key_size, payload_size, reason_size;
 } wr_letter_header;
+
+/* What a later folder keeps for one partition. It is released when the partition is freed. */
+typedef struct wr_attachment {
+    struct wr_attachment *next;
+    void (*release)(struct wr_attachment *attachment);
+} wr_attachment;
 
 struct wr_partition {
     wr_context *context;
@@ -79,6 +87,8 @@ struct wr_partition {
     wr_assignment assignment;
     int32_t topic_partitions;
     void *state;
+    wr_attachment *attachments;
+    bool awaits_load; /* the record in hand failed only for want of a value that is on its way */
 };
 
 void wr_partition_init(wr_partition *partition, wr_context *context, const wr_assignment *assignment,
