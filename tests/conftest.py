@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import uuid
 
 import psycopg
@@ -11,7 +12,7 @@ from psycopg.conninfo import make_conninfo
 
 pytest.register_assert_rewrite("harness")
 
-from harness import ROOT, Pipeline  # noqa: E402
+from harness import BIN, ROOT, Pipeline  # noqa: E402
 
 
 def server(variable):
@@ -49,3 +50,22 @@ def metrics_message(tmp_path_factory):
     subprocess.run(["protoc", f"-I{ROOT}/lib/codec", f"-o{path}", "metrics.proto"], check=True)
     files = descriptor_pb2.FileDescriptorSet.FromString(path.read_bytes()).file
     return message_factory.GetMessages(files)["windrow.Metrics"]
+
+
+@pytest.fixture
+def run_demo(brokers, postgres, tmp_path):
+    """Runs examples/NAME/demo on the tests' servers and programs, and returns what it printed."""
+
+    def run(name):
+        environment = os.environ | {
+            "WINDROW_BIN": str(BIN.resolve()),
+            "PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}",
+        }
+        command = [ROOT / "examples" / name / "demo", "--existing"]
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return run
