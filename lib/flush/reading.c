@@ -1,12 +1,26 @@
 /* Reading always starts at the last record applied, and checks that it is still the same one. That
- * shows a topic that was made again or truncated, on any version of librdkafka. */
+ * shows a topic that was made again or truncated, on any version of librdkafka.
+ *
+ * A record that misses in a cache is held, with all that follow it. The position stays before them, so they
+ * can be dropped at any moment, to be read again. */
 #include "flush/lane.h"
+
+#include "base/error.h"
 
 #include <inttypes.h>
 
 #define WAY_OUT "`windrow-admin resume --partition %d` shows the choices and goes on, keeping what is stored"
 
+enum {
+    LEAST_HOLDING_BYTES = 256 * 1024,
+    RETRY_HELD_MS = 250,
+    LOOK_AHEAD_RECORDS = 4096,
+    RESUMED_PER_TEND = 1024,
+    RESUMED_PER_ARRIVAL = 16,
+};
+
 void wr_lane_start_reading(wr_lane *lane) {
+    if (wr_holding_has_records(&lane->holding)) return;
     const wr_position *position = &lane->partition.position;
     bool can_verify = position->last_offset >= 0 && !lane->last_record_is_gone;
     lane->is_reading = true;
@@ -15,9 +29,22 @@ void wr_lane_start_reading(wr_lane *lane) {
                                    can_verify ? position->last_offset : position->next_offset);
 }
 
-void wr_lane_stop_reading(wr_lane *lane) {
+static void pause_reading(wr_lane *lane) {
     if (lane->is_reading) lane->crew->source->ops->stop(lane->crew->source, lane->feed);
     lane->is_reading = lane->at_end = lane->is_verified = false;
+}
+
+static void drop_held_records(wr_lane *lane) {
+    wr_holding *holding = &lane->holding;
+    lane->crew->context.open_bytes -= holding->records.capacity;
+    wr_buffer_free(&holding->records);
+    holding->first = 0;
+    holding->end_of_log = 0;
+}
+
+void wr_lane_stop_reading(wr_lane *lane) {
+    pause_reading(lane);
+    drop_held_records(lane);
 }
 
 void wr_lane_interrupt(wr_lane *lane) {
@@ -57,28 +84,126 @@ static void read_applied_record(wr_lane *lane, const wr_record *record) {
     pass_to(lane, position->next_offset);
 }
 
-void wr_lane_read(wr_lane *lane, const wr_record *record) {
+/* True if the record must wait for a load, and come again. */
+static inline bool must_wait(wr_lane *lane, const wr_record *record) {
     lane->at_end = false;
     if (record->offset < lane->partition.position.next_offset) {
         read_applied_record(lane, record);
-        return;
+        return false;
     }
     lane->is_verified = true; /* if the last record never came, compaction removed it */
     if (lane->goal && record->offset >= lane->goal->end) {
         pass_to(lane, lane->goal->end);
-        return;
+        return false;
     }
     wr_status status = wr_partition_apply(&lane->partition, record);
+    for (wr_lender *lender; (lender = lane->holding.lenders);) {
+        lane->holding.lenders = lender->next;
+        lender->take_back(lender, status != WR_OK);
+    }
     if (status != WR_OK) {
-        wr_lane_fail(lane, status);
-        return;
+        bool awaits_load = lane->partition.awaits_load;
+        lane->partition.awaits_load = false;
+        if (awaits_load)
+            lane->holding.retry_ms = lane->crew->steady_ms + RETRY_HELD_MS;
+        else
+            wr_lane_fail(lane, status);
+        return awaits_load;
     }
     lane->processor_backoff.failures = 0;
     lane->last_record_is_gone = false;
     if (lane->goal) pass_to(lane, record->offset + 1);
+    return false;
+}
+
+static bool has_room_to_hold(const wr_lane *lane) {
+    const wr_crew *crew = lane->crew;
+    size_t bytes = lane->holding.records.size - lane->holding.first;
+    size_t share = crew->memory_share / 8 / (size_t)lane->feed->topic_partitions;
+    return bytes < share || (bytes < LEAST_HOLDING_BYTES && wr_crew_bytes(crew) < crew->memory_share / 2);
+}
+
+static void hold(wr_lane *lane, const wr_record *record) {
+    wr_holding *holding = &lane->holding;
+    wr_context *context = &lane->crew->context;
+    size_t capacity = holding->records.capacity;
+    if (!wr_holding_push(holding, record)) {
+        wr_lane_fail(lane, wr_fail_no_memory(&context->reason));
+        return;
+    }
+    context->open_bytes += holding->records.capacity - capacity;
+    if (lane->goal && record->offset >= lane->goal->end) {
+        pause_reading(lane);
+        return;
+    }
+    holding->awaited->look_ahead(holding->awaited, record);
+    if (!has_room_to_hold(lane)) pause_reading(lane);
+}
+
+/* They were looked at as they came, but perhaps for another cache, or for a load that failed. */
+static void look_ahead(wr_holding *holding, size_t place) {
+    for (int i = 0; i < LOOK_AHEAD_RECORDS && place < holding->records.size; i++) {
+        wr_record record = wr_holding_next(holding, &place);
+        holding->awaited->look_ahead(holding->awaited, &record);
+    }
+}
+
+static void apply_held_records(wr_lane *lane, int most) {
+    wr_holding *holding = &lane->holding;
+    holding->is_ready = false; /* before the lookups, or the end of a load could go unnoticed */
+    while (holding->first < holding->records.size) {
+        if (most-- == 0) {
+            holding->is_ready = true;
+            return;
+        }
+        size_t place = holding->first;
+        wr_record record = wr_holding_next(holding, &place);
+        if (must_wait(lane, &record)) {
+            look_ahead(holding, place);
+            return;
+        }
+        if (!wr_holding_has_records(holding)) return; /* reading has stopped */
+        holding->first = place;
+    }
+    int64_t end_of_log = holding->end_of_log;
+    drop_held_records(lane);
+    if (end_of_log && lane->is_reading) wr_lane_reach_end(lane, end_of_log);
+}
+
+bool wr_lane_can_resume(const wr_lane *lane) {
+    const wr_crew *crew = lane->crew;
+    const wr_holding *holding = &lane->holding;
+    return wr_holding_has_records(holding) && !lane->leaving &&
+           (holding->is_ready || crew->steady_ms >= holding->retry_ms) &&
+           (wr_crew_bytes(crew) <= crew->memory_share || crew->sealed_bytes == 0);
+}
+
+void wr_lane_resume(wr_lane *lane) {
+    if (wr_lane_can_resume(lane)) apply_held_records(lane, RESUMED_PER_TEND);
+}
+
+static void read_behind_held_records(wr_lane *lane, const wr_record *record) {
+    if (record->offset < lane->holding.next_offset) {
+        wr_lane_interrupt(lane); /* the log went back, so what is held may be gone from it */
+        return;
+    }
+    hold(lane, record);
+    if (lane->holding.is_ready) apply_held_records(lane, RESUMED_PER_ARRIVAL);
+}
+
+void wr_lane_read(wr_lane *lane, const wr_record *record) {
+    if (wr_holding_has_records(&lane->holding))
+        read_behind_held_records(lane, record);
+    else if (must_wait(lane, record))
+        hold(lane, record);
 }
 
 void wr_lane_reach_end(wr_lane *lane, int64_t next_offset) {
+    if (wr_holding_has_records(&lane->holding)) {
+        lane->holding.end_of_log = next_offset;
+        if (next_offset < lane->holding.next_offset) wr_lane_interrupt(lane);
+        return;
+    }
     if (next_offset < lane->partition.position.next_offset) {
         if (lane->is_verified && next_offset <= lane->partition.position.last_offset)
             wr_lane_interrupt(lane);
@@ -93,7 +218,13 @@ void wr_lane_reach_end(wr_lane *lane, int64_t next_offset) {
 
 void wr_lane_out_of_range(wr_lane *lane, int64_t low, int64_t high) {
     const wr_position *position = &lane->partition.position;
-    if (position->next_offset > high) {
+    if (wr_holding_has_records(&lane->holding)) {
+        /* The position is not yet the one to judge by. The source will say so again. */
+        if (lane->holding.next_offset > high)
+            wr_lane_interrupt(lane);
+        else
+            pause_reading(lane);
+    } else if (position->next_offset > high) {
         stop_for_short_log(lane, high);
     } else if (position->next_offset >= 0 && position->next_offset < low) {
         wr_lane_stop(lane,
