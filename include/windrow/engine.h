@@ -22,7 +22,8 @@ typedef struct wr_pipeline wr_pipeline;
     X(flush_ms) /* time in the store */                                                                      \
     X(rows)                                                                                                  \
     X(spills)                                                                                                \
-    X(retries) /* of a record or a store operation */                                                        \
+    X(retries)      /* of a record or a store operation */                                                   \
+    X(throttled_ms) /* that batches waited for the write budget */                                           \
     X(rebalances)                                                                                            \
     X(lost_partitions)
 
@@ -32,7 +33,15 @@ typedef struct wr_pipeline wr_pipeline;
     X(stopped_partitions) /* by an error that needs an operator */                                           \
     X(series)             /* in open windows */                                                              \
     X(memory_bytes)       /* maps and sealed batches */                                                      \
-    X(lag_records)        /* not yet read, of the partitions owned */
+    X(memory_share)       /* what those may take */                                                          \
+    X(lag_records)        /* of the partitions owned; see wr_partition_stats */
+
+enum { WR_HOT_KEYS = 8 };
+
+typedef struct wr_hot_key {
+    char key[96]; /* printable ASCII: other bytes as \xNN, and "..." where it was cut */
+    double share; /* of recent records, from a sample; 0 in unused places */
+} wr_hot_key;
 
 typedef struct wr_stats {
 #define WR_STATS_FIELD(name) uint64_t name;
@@ -42,36 +51,105 @@ typedef struct wr_stats {
     uint64_t longest_seal_us;
     uint64_t bounded_total, bounded_done; /* offsets that an `until_end` run must cover, and has */
     char overflow_key[256];               /* the latest key to pass `max_series_per_key` */
+
+    uint64_t lag_ms;       /* the greatest of any partition owned */
+    uint64_t write_budget; /* rows a second, as last heard; 0 for none */
+    bool alarm_is_raised;
+    double partition_skew; /* recent records of the busiest partition over the mean: 1 is even, 0 is idle */
+    wr_hot_key hot_keys[WR_HOT_KEYS]; /* the hottest first */
 } wr_stats;
+
+/* One partition that this process owns. Times are Unix milliseconds, and 0 until there is one. */
+typedef struct wr_partition_stats {
+    const char *topic; /* lent for the pipeline's life */
+    int32_t partition;
+    uint64_t records;                /* read since it was assigned */
+    int64_t next_offset, end_offset; /* -1 until known */
+    uint64_t lag_records;            /* unread; while the store fails or hangs, all that is unstored */
+    uint64_t lag_ms;                 /* how long the oldest of those has waited */
+    int64_t watermark_ms, last_flush_ms;
+    bool is_paused;  /* by the write budget, memory, or a failure that passes */
+    bool is_stopped; /* by an error that needs an operator */
+} wr_partition_stats;
+
+typedef enum wr_pipeline_state {
+    WR_PIPELINE_STARTING,
+    WR_PIPELINE_RUNNING,
+    WR_PIPELINE_STOPPING,
+    WR_PIPELINE_ENDED, /* by a stop, or at the end of `until_end` */
+    WR_PIPELINE_FAILED,
+} wr_pipeline_state;
+
+/* A backlog has passed `alarm_lag_records` or `alarm_lag`, or has fallen back to half of them. */
+typedef struct wr_alarm {
+    const char *pipeline;
+    bool is_raised;
+    uint64_t lag_records, lag_ms;
+} wr_alarm;
+
+/* Called on a thread of that pipeline's own, so calls for different pipelines may overlap. It may read
+ * statistics, change budgets and ask for stops, but not wait for or destroy anything. */
+typedef void (*wr_alarm_fn)(void *user, wr_pipeline *pipeline, const wr_alarm *alarm);
 
 /* Takes the log callback and the engine's settings from `config`. The caller destroys the engine.
  * Fails with WR_NO_MEMORY or WR_FAILED. */
 WR_API WR_CHECKED wr_status wr_engine_create(wr_engine **out, const wr_config *config, wr_error *error);
 
-/* Adds a pipeline, before the start. Copies `config` and `processor`. The engine owns the pipeline;
- * `out` may be NULL. Fails with WR_MISUSE for missing or contradictory settings. */
-WR_API WR_CHECKED wr_status wr_pipeline_create(wr_pipeline **out, wr_engine *engine, const wr_config *config,
-                                               const wr_processor *processor, wr_error *error);
+/* Before the start. Alarms go to the log as well. */
+WR_API void wr_engine_set_alarm(wr_engine *engine, wr_alarm_fn on_alarm, void *user);
 
-/* Returns at once. A server that cannot be reached ends the run: wr_engine_wait says why. */
+/* Returns at once. A pipeline that fails, as when a server cannot be reached at its start, ends alone.
+ * The run ends with the last of the pipelines that it started with. But an engine that starts with
+ * none, or gains or loses one later, runs until it is stopped. */
 WR_API WR_CHECKED wr_status wr_engine_start(wr_engine *engine, wr_error *error);
 
 /* Asks the engine to store what it holds and to end within `timeout_ms`. Returns at once. Safe from
  * any thread and from a signal handler. */
 WR_API void wr_engine_stop(wr_engine *engine, int timeout_ms);
 
-/* Waits for the run to end: by a stop, a failure, or the end of `until_end`. A negative timeout waits
- * for as long as that takes. Returns WR_TIMEOUT while the engine runs, then WR_OK or why it failed.
+/* Waits for the run to end. A negative timeout waits for as long as that takes. Returns WR_TIMEOUT
+ * while the engine runs, then WR_OK, or why it or one of the pipelines that it still had failed.
  * A stop that could not store everything in time fails, though nothing is lost: the next run reads
  * those records again. Any thread but the library's. */
 WR_API WR_CHECKED wr_status wr_engine_wait(wr_engine *engine, int timeout_ms, wr_error *error);
 
-/* Stops a running engine, joins its threads and frees it. It waits for a callback that is stuck,
- * and some seconds for a broker that does not answer. Accepts NULL. */
+/* For an event loop: becomes readable, and stays so, once wr_engine_wait would not wait. It is the
+ * engine's, so neither read nor close it. */
+WR_API int wr_engine_ended_fd(const wr_engine *engine);
+
+/* Stops a running engine, joins its threads and frees it with its pipelines. It waits for a callback
+ * that is stuck, and some seconds for a broker that does not answer. Accepts NULL. */
 WR_API void wr_engine_destroy(wr_engine *engine);
 
-/* At most a tenth of a second old. Any thread. */
+/* Adds a pipeline, which starts with the engine, or at once if that runs. Does not wait; any thread.
+ * Copies `config` and `processor`. The engine owns the pipeline; `out` may be NULL. Fails with
+ * WR_MISUSE for missing or contradictory settings, a name in use, or an engine that was stopped. */
+WR_API WR_CHECKED wr_status wr_pipeline_create(wr_pipeline **out, wr_engine *engine, const wr_config *config,
+                                               const wr_processor *processor, wr_error *error);
+
+/* As wr_engine_stop, for one pipeline. */
+WR_API void wr_pipeline_stop(wr_pipeline *pipeline, int timeout_ms);
+
+/* Removes a pipeline from its engine: stops it within `stop_timeout`, waits as wr_engine_destroy does,
+ * and frees it. What it stored stays. Any thread but the library's. Accepts NULL. */
+WR_API void wr_pipeline_destroy(wr_pipeline *pipeline);
+
+/* With WR_PIPELINE_FAILED, fills `why` unless that is NULL. To try again, destroy the pipeline and
+ * create it anew. Any thread. */
+WR_API wr_pipeline_state wr_pipeline_get_state(wr_pipeline *pipeline, wr_error *why);
+
+/* Changes the write budget of all the pipeline's processes; 0 lifts it. The change outlasts restarts,
+ * until one comes with another `write_budget` setting. Returns at once; any thread. Fails with
+ * WR_MISUSE outside that setting's range. */
+WR_API WR_CHECKED wr_status wr_pipeline_set_write_budget(wr_pipeline *pipeline, int64_t rows_per_second,
+                                                         wr_error *error);
+
+/* At most a tenth of a second old, and the ends of paused partitions about a second. Any thread. */
 WR_API void wr_pipeline_stats(wr_pipeline *pipeline, wr_stats *out);
+
+/* Fills up to `capacity` places, by partition number, and returns how many partitions there are.
+ * Any thread. */
+WR_API size_t wr_pipeline_partition_stats(wr_pipeline *pipeline, wr_partition_stats *out, size_t capacity);
 
 /* Calls `visit` on the calling thread with a copy of each row that this process holds in open
  * windows, merged across its partitions. Any thread but the library's. Fails with WR_TIMEOUT or
