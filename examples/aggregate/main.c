@@ -1,16 +1,9 @@
 /* windrow-aggregate: runs one of the ready processors over a topic. */
-#include "aggregate/report.h"
 #include "common/program.h"
+#include "common/run.h"
 
-#include <sched.h>
-#include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
-#include <sys/param.h>
-#include <unistd.h>
-
-enum { MAX_DEFAULT_THREADS = 4, PROGRESS_INTERVAL_MS = 250, LONGEST_TEARDOWN_SECONDS = 2 };
 
 static const program_option options[] = {
     PROGRAM_PIPELINE_OPTIONS,
@@ -39,23 +32,6 @@ static const program about = {
     .options = options,
 };
 
-static _Atomic(wr_engine *) running;
-static atomic_int stop_timeout_ms;
-
-static void stop(int signal_number) {
-    (void)signal_number;
-    wr_engine *engine = running;
-    if (engine) wr_engine_stop(engine, stop_timeout_ms);
-}
-
-static void set_default_threads(wr_config *config) {
-    cpu_set_t usable;
-    int cores = sched_getaffinity(0, sizeof usable, &usable) == 0 ? CPU_COUNT(&usable) : MAX_DEFAULT_THREADS;
-    char threads[16];
-    snprintf(threads, sizeof threads, "%d", MIN(cores, MAX_DEFAULT_THREADS));
-    check(wr_config_set(config, "threads", threads, NULL), NULL);
-}
-
 static wr_processor line_or_protobuf_processor(const wr_config *config, const char *format) {
     for (const program_option *option = options; option->name; option++) {
         bool for_json = strncmp(option->setting, "json.", strlen("json.")) == 0;
@@ -67,44 +43,12 @@ static wr_processor line_or_protobuf_processor(const wr_config *config, const ch
     return wr_protobuf_processor();
 }
 
-static void exit_at_once(int signal_number) {
-    (void)signal_number;
-    _exit(EXIT_SUCCESS);
-}
-
-static void run(const wr_config *config, const wr_processor *processor) {
-    wr_engine *engine;
-    wr_pipeline *pipeline;
-    wr_error error;
-    check(wr_engine_create(&engine, config, &error), &error);
-    check(wr_pipeline_create(&pipeline, engine, config, processor, &error), &error);
-    stop_timeout_ms = (int)wr_config_get_number(config, "stop_timeout");
-    running = engine;
-    on_stop_signals(stop);
-    check(wr_engine_start(engine, &error), &error);
-
-    report progress = report_begin(pipeline);
-    wr_status status;
-    do {
-        status = wr_engine_wait(engine, PROGRESS_INTERVAL_MS, &error);
-        report_progress(&progress);
-    } while (status == WR_TIMEOUT);
-    report_end(&progress, status == WR_OK);
-    /* After a failure a thread may still hang on a server, and destroying the engine would wait for it. */
-    check(status, &error);
-    running = NULL;
-    /* All is stored, so librdkafka, which can hang as it is destroyed, must not keep the process. */
-    signal(SIGALRM, exit_at_once);
-    alarm(LONGEST_TEARDOWN_SECONDS);
-    wr_engine_destroy(engine);
-}
-
 static void run_json(const wr_config *config) {
 #ifdef HAVE_JSON
     wr_processor processor;
     wr_error error;
     check(wr_json_processor_create(&processor, config, &error), &error);
-    run(config, &processor);
+    run_pipeline(config, &processor);
     wr_json_processor_destroy(&processor);
 #else
     (void)config;
@@ -124,7 +68,7 @@ int main(int argc, char **argv) {
         run_json(config);
     } else {
         wr_processor processor = line_or_protobuf_processor(config, format);
-        run(config, &processor);
+        run_pipeline(config, &processor);
     }
     wr_config_destroy(config);
     return EXIT_SUCCESS;

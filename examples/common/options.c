@@ -33,6 +33,11 @@ static _Noreturn void print_help(const program *about) {
     exit(EXIT_SUCCESS);
 }
 
+void print_version(void) {
+    printf("%s %s\n", program_invocation_short_name, wr_version());
+    exit(EXIT_SUCCESS);
+}
+
 static struct option *list_options(struct option *out, const program_option *options, int code) {
     for (; options->name; options++)
         *out++ =
@@ -76,10 +81,7 @@ int parse_options(wr_config *config, const program *about, int argc, char **argv
         if (code == '?' || code == ':') refuse_option(code, argv[optind - 1]);
         if (code == HELP || code == 'h') print_help(about);
         if (code == CONFIG) check(wr_config_load(config, optarg, &error), &error);
-        if (code == VERSION) {
-            printf("%s %s\n", program_invocation_short_name, wr_version());
-            exit(EXIT_SUCCESS);
-        }
+        if (code == VERSION) print_version();
     }
     optind = 0;
     for (int code; (code = getopt_long(argc, argv, letters, options, NULL)) != -1;) {

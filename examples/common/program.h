@@ -35,6 +35,8 @@ wr_config *create_config(void);
  * the first operand. Exits after --help, --version or a mistake. */
 int parse_options(wr_config *config, const program *about, int argc, char **argv);
 
+_Noreturn void print_version(void);
+
 /* Exits if one of the required settings has no value. */
 void require_settings(const wr_config *config, const program *about);
 

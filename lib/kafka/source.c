@@ -68,10 +68,10 @@ static void on_message(rd_kafka_message_t *message, void *opaque) {
         return;
     }
     const wr_source_listener *listener = &consumer->source.listener;
-    wr_record record = {{message->key, message->key_len},
-                        {message->payload, message->len},
-                        message->offset,
-                        rd_kafka_message_timestamp(message, NULL)};
+    wr_record record = {.key = {message->key, message->key_len},
+                        .value = {message->payload, message->len},
+                        .offset = message->offset,
+                        .timestamp_ms = rd_kafka_message_timestamp(message, NULL)};
     feed->next_offset = message->offset + 1;
     if (listener->record(listener->user, &feed->feed, &record)) return;
     consumer->ended_early = true;

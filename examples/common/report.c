@@ -1,4 +1,4 @@
-#include "aggregate/report.h"
+#include "common/report.h"
 
 #include "common/program.h"
 

@@ -1,6 +1,6 @@
 /* What a run tells its user, on standard error. */
-#ifndef EXAMPLES_AGGREGATE_REPORT_H
-#define EXAMPLES_AGGREGATE_REPORT_H
+#ifndef EXAMPLES_COMMON_REPORT_H
+#define EXAMPLES_COMMON_REPORT_H
 
 #include <windrow/windrow.h>
 
