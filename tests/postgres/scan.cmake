@@ -1,0 +1,1 @@
+target_link_libraries(postgres_scan_test PRIVATE postgres_fixture failing_allocations)
