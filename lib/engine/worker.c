@@ -214,16 +214,23 @@ static void note_poll(wr_worker *worker, bool reads) {
     worker->records_since_clock = 0;
 }
 
+static void note_ended_loads(wr_worker *worker) {
+    for (size_t i = 0; i < worker->lane_count; i++)
+        worker->needs_tending |= wr_lane_can_resume(worker->lanes[i]);
+}
+
 void wr_worker_step(wr_worker *worker, int timeout_ms) {
     wr_crew *crew = &worker->crew;
     read_clocks(crew);
     bool reads = !worker->is_stopping && has_room(worker) && !is_reject_limit_reached(worker);
     note_poll(worker, reads && !worker->is_revoking);
+    note_ended_loads(worker);
     bool served_all = crew->source->ops->poll(crew->source, worker->needs_tending ? 0 : timeout_ms, reads);
     if (served_all && worker->polled_ms >= worker->distrust_until_ms)
         worker->caught_up_ms = worker->polled_wall_ms;
     read_clocks(crew);
     collect_jobs(worker);
+    note_ended_loads(worker);
     if (worker->needs_tending || crew->steady_ms - worker->tended_ms >= TEND_EVERY_MS) tend(worker);
 }
 

@@ -245,6 +245,7 @@ static void send_job(wr_lane *lane) {
 void wr_lane_tend(wr_lane *lane) {
     wr_crew *crew = lane->crew;
     if (lane->leaving) wr_lane_stop_reading(lane);
+    wr_lane_resume(lane);
     /* A claim sent late would only take the partition from its next owner. */
     if (lane->leaving && lane->state == WR_LANE_CLAIMING) lane->job_is_due = false;
     if (crew->steady_ms >= lane->processor_backoff.until_ms) {
