@@ -22,6 +22,7 @@
     X(WR_BAD_RECORD, "a malformed record")                                                                   \
     X(WR_MISUSE, "a wrong setting or argument")                                                              \
     X(WR_TIMEOUT, "the deadline passed")                                                                     \
+    X(WR_BUSY, "no room for now")                                                                            \
     X(WR_FAILED, "a failure that needs an operator")
 
 #define WR_STATUS_NAME(name, text) name,

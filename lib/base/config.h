@@ -65,6 +65,8 @@ struct wr_config {
     int64_t alarm_lag_records, alarm_lag_ms; /* 0: no alarm */
     bool spread_hot_keys;
     int64_t spread_partitions;
+
+    int64_t sidekiq_max_memory_bytes, sidekiq_max_queue_length;
 };
 
 /* Makes the next value of each repeating setting replace those that it has. */

@@ -150,7 +150,7 @@ const wr_setting_row wr_setting_rows[] = {
              ONCE, "The engine's budget for open windows, sealed batches and prefetched records."),
     NUMBER("writers", writers, "1", "64", "2", "The engine's writer threads, each with one connection."),
     DURATION("store_timeout", store_timeout_ms, "100ms", "1h", "30s",
-             "How long the engine waits for Postgres to answer before it reconnects and tries again."),
+             "How long the engine waits for the store to answer before it reconnects and tries again."),
     DURATION("start_timeout", start_timeout_ms, "100ms", "1h", "5s",
              "How long the engine waits for each server at the start before it gives up."),
     DURATION(
@@ -227,6 +227,16 @@ const wr_setting_row wr_setting_rows[] = {
     JSON("gauge", "field", REPEATS, "A number whose last, least and greatest values are kept."),
     JSON("histogram", "field", REPEATS, "A number whose quantiles are kept."),
     JSON("distinct", "field", REPEATS, "A value whose different occurrences are counted."),
+
+    {.about = {"sidekiq.redis", "text", "", "",
+               "Sidekiq's Redis, for `windrow-sidekiq`: `redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]`.",
+               SECRET}},
+    MEASURED("sidekiq.max_memory", "size", WR_MEASURE_BYTES, parse_quantity, sidekiq_max_memory_bytes, "0",
+             "16TiB", "0", ONCE,
+             "The bridge pauses while Redis uses this much. 0 is 80% of Redis's `maxmemory`, or 1GiB if it "
+             "has none."),
+    NUMBER("sidekiq.max_queue_length", sidekiq_max_queue_length, "0", "1000000000", "0",
+           "The bridge pauses at a job whose queue is this long. 0 is no limit."),
 };
 
 const size_t wr_setting_count = sizeof wr_setting_rows / sizeof *wr_setting_rows;
