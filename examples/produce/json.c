@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-enum { ONE_VALUE = JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL };
+enum { ONE_VALUE = JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL };
 
 typedef struct cursor {
     input *in;
@@ -18,9 +18,12 @@ static size_t lend_bytes(void *out, size_t room, void *user) {
     return size;
 }
 
+json_t *peek_value(input *in, size_t at, size_t flags, json_error_t *error) {
+    return json_load_callback(lend_bytes, &(cursor){in, at}, ONE_VALUE | flags, error);
+}
+
 size_t measure_value(input *in, size_t at, json_error_t *error) {
-    cursor from = {in, at};
-    json_t *value = json_load_callback(lend_bytes, &from, ONE_VALUE, error);
+    json_t *value = peek_value(in, at, JSON_ALLOW_NUL, error);
     size_t size = value ? (size_t)error->position : 0;
     json_decref(value);
     return size;
@@ -41,7 +44,7 @@ static json_t *take_after(char mark, wr_text *rest, wr_text *spelling) {
     drop(rest, 1);
     drop_space(rest);
     json_error_t error;
-    json_t *value = json_loadb(rest->data, rest->size, ONE_VALUE, &error);
+    json_t *value = json_loadb(rest->data, rest->size, ONE_VALUE | JSON_ALLOW_NUL, &error);
     *spelling = wr_span(rest->data, value ? (size_t)error.position : 0);
     drop(rest, spelling->size);
     return value;

@@ -10,6 +10,9 @@ static inline bool is_space(int byte) {
     return byte == ' ' || byte == '\n' || byte == '\r' || byte == '\t';
 }
 
+/* The JSON value that starts at `at`, or NULL; `error->position` is its size. `flags` are jansson's. */
+json_t *peek_value(input *in, size_t at, size_t flags, json_error_t *error);
+
 /* The size of the JSON value that starts at `at`, read as far as needed. 0 when there is none. */
 size_t measure_value(input *in, size_t at, json_error_t *error);
 
