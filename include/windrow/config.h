@@ -25,6 +25,8 @@ typedef struct wr_setting {
 
 /* Makes a config of defaults, which the caller destroys. Fails with WR_NO_MEMORY. */
 WR_API WR_CHECKED wr_status wr_config_create(wr_config **out);
+/* Likewise, but with all that `config` holds. */
+WR_API WR_CHECKED wr_status wr_config_copy(wr_config **out, const wr_config *config);
 WR_API void wr_config_destroy(wr_config *config);
 
 /* Copies the value. `kafka.PROPERTY` goes to librdkafka. An unknown name or a value out of range
@@ -43,6 +45,10 @@ WR_API const char *wr_config_get(const wr_config *config, const char *name, size
 /* The value of an integer, size or duration that does not repeat, in bytes or milliseconds; -1 for
  * any other name. */
 WR_API int64_t wr_config_get_number(const wr_config *config, const char *name);
+
+/* Fails with WR_MISUSE if libpq cannot read `postgres`, without showing it as libpq's message would. For a
+ * program that also connects by itself. */
+WR_API WR_CHECKED wr_status wr_config_check_postgres(const wr_config *config, wr_error *error);
 
 /* Without a log callback the library is silent. librdkafka's and libpq's messages arrive here too. */
 WR_API void wr_config_set_log(wr_config *config, wr_log_fn log, void *user);

@@ -3,6 +3,7 @@
 #define WINDROW_WINDROW_H
 
 #include <windrow/base.h>
+#include <windrow/cache.h>
 #include <windrow/config.h>
 #include <windrow/driver.h>
 #include <windrow/engine.h>
@@ -11,5 +12,6 @@
 #include <windrow/producer.h>
 #include <windrow/resume.h>
 #include <windrow/row.h>
+#include <windrow/scan.h>
 
 #endif

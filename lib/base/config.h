@@ -65,14 +65,10 @@ struct wr_config {
     int64_t alarm_lag_records, alarm_lag_ms; /* 0: no alarm */
     bool spread_hot_keys;
     int64_t spread_partitions;
-
-    int64_t sidekiq_max_memory_bytes, sidekiq_max_queue_length;
 };
 
 /* Makes the next value of each repeating setting replace those that it has. */
 void wr_config_end_layer(wr_config *config);
-
-wr_status wr_config_copy(wr_config **out, const wr_config *config);
 
 /* What no single setting can tell: that window sizes divide, and that each retention names one. */
 wr_status wr_config_check_windows(const wr_config *config, wr_error *error);

@@ -28,6 +28,12 @@ static const char *parse_quantity(void *field, const wr_setting_row *row, const 
     return parse_in_range(field, row, wr_str(values->items[0]));
 }
 
+static const char *check_quantity(void *field, const wr_setting_row *row, const wr_strings *values) {
+    (void)field;
+    int64_t unused;
+    return parse_quantity(&unused, row, values);
+}
+
 static const char *parse_boolean(void *field, const wr_setting_row *row, const wr_strings *values) {
     (void)row;
     static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
@@ -134,6 +140,16 @@ static const char *parse_retentions(void *field, const wr_setting_row *row, cons
     MEASURED(name, "integer", WR_MEASURE_COUNT, parse_quantity, field, least, most, fallback, ONCE, help)
 #define DURATION(name, field, least, most, fallback, help)                                                   \
     MEASURED(name, "duration", WR_MEASURE_MS, parse_quantity, field, least, most, fallback, ONCE, help)
+/* No field holds these: programs ask for them by name. */
+#define PROGRAM_QUANTITY(name, type, measure, least, most, fallback, help)                                   \
+    { {name, type, least " to " most, fallback, help, ONCE}, check_quantity, 0, measure, least, most }
+#define PROGRAM_NUMBER(name, ...) PROGRAM_QUANTITY(name, "integer", WR_MEASURE_COUNT, __VA_ARGS__)
+#define PROGRAM_DURATION(name, ...) PROGRAM_QUANTITY(name, "duration", WR_MEASURE_MS, __VA_ARGS__)
+#define PROGRAM_SIZE(name, ...) PROGRAM_QUANTITY(name, "size", WR_MEASURE_BYTES, __VA_ARGS__)
+#define PROGRAM_TEXT(name, how, help)                                                                        \
+    {                                                                                                        \
+        .about = { name, "text", "", "", help, how }                                                         \
+    }
 #define JSON(name, type, how, help)                                                                          \
     {                                                                                                        \
         .about = { "json." name, type, "", "", help, how }                                                   \
@@ -228,15 +244,34 @@ const wr_setting_row wr_setting_rows[] = {
     JSON("histogram", "field", REPEATS, "A number whose quantiles are kept."),
     JSON("distinct", "field", REPEATS, "A value whose different occurrences are counted."),
 
-    {.about = {"sidekiq.redis", "text", "", "",
-               "Sidekiq's Redis, for `windrow-sidekiq`: `redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]`.",
-               SECRET}},
-    MEASURED("sidekiq.max_memory", "size", WR_MEASURE_BYTES, parse_quantity, sidekiq_max_memory_bytes, "0",
-             "16TiB", "0", ONCE,
-             "The bridge pauses while Redis uses this much. 0 is 80% of Redis's `maxmemory`, or 1GiB if it "
-             "has none."),
-    NUMBER("sidekiq.max_queue_length", sidekiq_max_queue_length, "0", "1000000000", "0",
-           "The bridge pauses at a job whose queue is this long. 0 is no limit."),
+    PROGRAM_TEXT("listen", ONCE,
+                 "Where a program serves HTTP: `PORT` or `HOST:PORT`. The host is 127.0.0.1 unless named; "
+                 "port 0 takes a free one."),
+    PROGRAM_NUMBER("http.threads", "1", "256", "1", "Threads that serve HTTP."),
+    PROGRAM_NUMBER("http.max_connections", "1", "1000000", "4096", "Further connections are closed at once."),
+    PROGRAM_DURATION("http.request_timeout", "100ms", "1h", "10s",
+                     "How long a client may take to send a whole request, and again to read the answer."),
+    PROGRAM_DURATION("http.idle_timeout", "100ms", "1d", "75s",
+                     "How long a connection is kept between requests."),
+    PROGRAM_SIZE("http.body_memory", "1KiB", "1024GiB", "64MiB",
+                 "For all bodies that are still arriving. Past it, requests get 503."),
+
+    PROGRAM_TEXT("ingest.route", REPEATS, "`/PATH=FORMAT:TOPIC`: a further path of `windrow-ingest`."),
+    PROGRAM_TEXT("ingest.keys", ONCE, "The file of API keys and app ids."),
+    PROGRAM_TEXT("ingest.keys_query", ONCE, "A query of `postgres` that gives API keys and app ids."),
+    PROGRAM_DURATION("ingest.keys_interval", "10ms", "1d", "5s", "How often the keys are read again."),
+    PROGRAM_SIZE("ingest.max_body", "1B", "16MiB", "1MB", "The largest body, both as sent and inflated."),
+    PROGRAM_DURATION("ingest.ack_timeout", "100ms", "5m", "5s",
+                     "How long a request waits for Kafka before it gets 503."),
+
+    PROGRAM_TEXT(
+        "sidekiq.redis", SECRET,
+        "Sidekiq's Redis, for `windrow-sidekiq`: `redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]`."),
+    PROGRAM_SIZE("sidekiq.max_memory", "0", "16TiB", "0",
+                 "The bridge pauses while Redis uses this much. 0 is 80% of Redis's `maxmemory`, or 1GiB if "
+                 "it has none."),
+    PROGRAM_NUMBER("sidekiq.max_queue_length", "0", "1000000000", "0",
+                   "The bridge pauses at a job whose queue is this long. 0 is no limit."),
 };
 
 const size_t wr_setting_count = sizeof wr_setting_rows / sizeof *wr_setting_rows;
@@ -262,5 +297,8 @@ const wr_setting *wr_setting_at(size_t index) {
 
 int64_t wr_config_get_number(const wr_config *config, const char *name) {
     const wr_setting_row *row = wr_setting_find(name);
-    return row && row->parse == parse_quantity ? *(const int64_t *)((const char *)config + row->field) : -1;
+    int64_t number = -1;
+    if (row && (row->parse == parse_quantity || row->parse == check_quantity))
+        wr_quantity_parse(&number, wr_str(wr_config_get(config, name, 0)), row->measure);
+    return number;
 }
