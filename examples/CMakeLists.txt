@@ -1,5 +1,6 @@
 pkg_check_modules(JANSSON IMPORTED_TARGET jansson>=2.11)
 find_library(MIMALLOC mimalloc)
+set(only_for_reading minimal tour daemon)
 
 # The program windrow-FOLDER, from the C files of FOLDER.
 function(add_program folder)
@@ -11,6 +12,11 @@ function(add_program folder)
     target_link_libraries(windrow-${folder} PRIVATE -Wl,--push-state,--no-as-needed ${MIMALLOC} -Wl,--pop-state)
   endif()
   target_link_libraries(windrow-${folder} PRIVATE ${ARGN})
+  if(WINDROW_INSTALL AND NOT folder IN_LIST only_for_reading)
+    file(GLOB protos ${folder}/*.proto)
+    install(TARGETS windrow-${folder})
+    install(FILES ${protos} DESTINATION ${CMAKE_INSTALL_DATADIR}/windrow/proto)
+  endif()
 endfunction()
 
 add_library(program_common STATIC common/options.c common/program.c)

@@ -5,7 +5,6 @@ import os
 import pty
 import re
 import signal
-import struct
 import subprocess
 
 import pytest
@@ -212,25 +211,6 @@ def test_resume_asks_on_a_terminal(pipeline):
     pipeline.resume("--partition", "all", "--yes").wait()
     assert pipeline.progress() == 0
     assert "no checkpoint" in run("windrow-admin", "resume", *pipeline.address(pipeline="other"), status=1)
-
-
-def test_minimal_counts_its_own_message(pipeline, tmp_path):
-    def request(route, duration_ms):
-        return b"\x0a" + bytes([len(route)]) + route + b"\x11" + struct.pack("<d", duration_ms)
-
-    pipeline.create_topic()
-    pipeline.send([request(b"/a", 10), b"\xff\xff", request(b"/a", 30)])
-    settings = tmp_path / "minimal.conf"
-    address = pipeline.address(until_end="true")
-    settings.write_text(
-        "".join(f"{flag[2:]} = {value}\n" for flag, value in zip(address[::2], address[1::2], strict=True))
-    )
-    run("windrow-minimal", settings)
-    assert pipeline.totals() == {
-        series(LAST_WEEK, "app", "requests", route="/a"): (2, 2),
-        series(LAST_WEEK, "app", "duration_ms", route="/a"): (2, 40),
-    }
-    assert [offset for offset, _, _ in pipeline.dead_letters()] == [1]
 
 
 def test_quickstart_stores_what_it_sends():
