@@ -81,7 +81,7 @@ def test_minimal_builds_from_the_debian_package(pipeline, minimal, tmp_path):
     (package,) = (tmp_path / "package").glob("*.deb")
     depends = run("dpkg-deb", "--field", package, "Depends")
     assert all(name in depends for name in ["librdkafka1", "libpq5", "libprotobuf-c1", "libmimalloc"])
-    run("dpkg-checkbuilddeps", "--ignore-builtin-builddeps", "-d", depends.strip(), "/dev/null")
+    run("dpkg-checkbuilddeps", "-I", "-d", depends.strip(), "/dev/null")
 
     run("dpkg-deb", "--extract", package, tmp_path / "root")
     modules = only(tmp_path / "root", "windrow.pc").parent
