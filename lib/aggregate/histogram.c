@@ -132,7 +132,7 @@ static uint32_t start_walk(walk *order, const wr_sketch *sketch) {
         if (bucket > highest) highest = bucket;
     }
     order->page = lowest / PAGE_LANES;
-    order->last_page = highest / PAGE_LANES;
+    order->last_page = (highest > lowest ? highest : lowest) / PAGE_LANES;
     memset(&order->pages[order->page], 0, (order->last_page - order->page + 1) * sizeof *order->pages);
     for (uint32_t at = 0; at < sketch->capacity; at++) {
         uint32_t bucket = slots[at].bucket;
