@@ -20,6 +20,8 @@ SERVERS = str(ROOT / "tests/servers")
 # The default of windrow-aggregate, given to every other contender too.
 THREADS = min(len(os.sched_getaffinity(0)), 4)
 POSTGRES_SETTINGS = ["shared_buffers=1GB", "max_wal_size=16GB", "track_commit_timestamp=on"]
+# Off, except for the connections of a benchmark that counts statements.
+POSTGRES_SETTINGS += ["shared_preload_libraries=pg_stat_statements", "pg_stat_statements.track=none"]
 # Long enough for a process's threads to join their group together, as with the usual 3 s.
 KAFKA_SETTING = "group.initial.rebalance.delay.ms=100"
 COLUMNS = "window_ms bigint, series text, count bigint, sum float8, min float8, max float8, last float8"
