@@ -9,7 +9,7 @@ from collections import namedtuple
 from pathlib import Path
 
 import psycopg
-from confluent_kafka import ConsumerGroupState, Producer, TopicPartition
+from confluent_kafka import Consumer, ConsumerGroupState, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -52,6 +52,23 @@ def add(model, identity, amount, count=1):
     model[identity] = (old_count + count, old_sum + amount)
 
 
+def read_topic(brokers, topic):
+    """All the messages that it holds now."""
+    consumer = Consumer({"bootstrap.servers": brokers, "group.id": "unused", "enable.auto.commit": False})
+    numbers = consumer.list_topics(topic, PATIENCE_S).topics[topic].partitions
+    partitions = [TopicPartition(topic, number, 0) for number in numbers]
+    ends = {each.partition: consumer.get_watermark_offsets(each, PATIENCE_S)[1] for each in partitions}
+    consumer.assign(partitions)
+    messages = []
+    while len(messages) < sum(ends.values()):
+        message = consumer.poll(PATIENCE_S)
+        assert message is not None and not message.error()
+        if message.offset() < ends[message.partition()]:
+            messages.append(message)
+    consumer.close()
+    return messages
+
+
 class Process:
     def __init__(self, arguments, log_path):
         self.log_path = log_path
@@ -86,7 +103,7 @@ class Pipeline:
 
     def __init__(self, name, brokers, postgres, log_folder):
         self.name, self.brokers, self.postgres, self.log_folder = name, brokers, postgres, log_folder
-        self.processes = []
+        self.processes, self.other_topics = [], []
         self.database = psycopg.connect(postgres, autocommit=True)
         self.admin = AdminClient({"bootstrap.servers": brokers})
         self.producer = Producer({"bootstrap.servers": brokers, "partitioner": "murmur2_random"})
@@ -101,6 +118,8 @@ class Pipeline:
         self.database.close()
         if self.has_topic():
             self.delete_topic()
+        for topic in self.other_topics:
+            self.admin.delete_topics([topic])[topic].result()
 
     def wait_until(self, condition, poll_s=0.05):
         deadline = time.monotonic() + PATIENCE_S
@@ -112,12 +131,14 @@ class Pipeline:
 
     # Kafka
 
-    def has_topic(self):
-        return self.name in self.admin.list_topics(timeout=PATIENCE_S).topics
+    def has_topic(self, name=None):
+        return (name or self.name) in self.admin.list_topics(timeout=PATIENCE_S).topics
 
-    def create_topic(self, partitions=1, config=None):
-        self.admin.create_topics([NewTopic(self.name, partitions, config=config or {})])[self.name].result()
-        self.wait_until(self.has_topic)
+    def create_topic(self, partitions=1, config=None, name=None):
+        topic = name or self.name
+        self.admin.create_topics([NewTopic(topic, partitions, config=config or {})])[topic].result()
+        self.other_topics += [name] if name else []
+        self.wait_until(lambda: self.has_topic(topic))
 
     def delete_topic(self):
         self.admin.delete_topics([self.name])[self.name].result()
@@ -141,15 +162,15 @@ class Pipeline:
         assert self.producer.flush(PATIENCE_S) == 0
         assert not self.delivery_errors
 
-    def wait_for_members(self, count):
-        """Waits until the group has settled on that many members, each with a partition."""
+    def wait_for_members(self, count, partitions_each=1):
+        """Waits until the group has settled on that many members, each with at least that many partitions."""
 
         def settled():
             request = self.admin.describe_consumer_groups([self.name], request_timeout=3)[self.name]
             if request.exception():
                 return False
             group = request.result()
-            owners = [member for member in group.members if member.assignment.topic_partitions]
+            owners = [it for it in group.members if len(it.assignment.topic_partitions) >= partitions_each]
             return group.state == ConsumerGroupState.STABLE and len(owners) == len(group.members) == count
 
         self.wait_until(settled, 0.1)
