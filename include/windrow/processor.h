@@ -6,9 +6,11 @@
 #ifndef WINDROW_PROCESSOR_H
 #define WINDROW_PROCESSOR_H
 
+#include <windrow/outbox.h>
 #include <windrow/row.h>
+#include <windrow/table.h>
 
-typedef struct wr_partition wr_partition;
+typedef struct wr_transaction wr_transaction;
 typedef struct wr_saver wr_saver;
 struct ProtobufCMessageDescriptor;
 
@@ -32,6 +34,8 @@ typedef struct wr_flush {
     int64_t next_offset;
     int64_t watermark_ms;
     uint64_t records, windows, rows, dead_letters;
+    uint64_t keyed_rows, refused_rows; /* counted in `rows` and in `dead_letters` too */
+    uint64_t messages;
 } wr_flush;
 
 #define WR_PROCESSOR_VERSION 1
@@ -60,6 +64,17 @@ typedef struct wr_processor {
     /* Each row as it is sealed, before its commit: after a crash it may be seen again. */
     wr_row_fn window_closed; /* its first argument is the state */
     void (*flushed)(const wr_flush *flush, void *state);
+
+    /* At each start, `setup_sql` runs in one transaction, one process at a time. Then `tables` (table.h)
+     * are created or checked. The engine copies both. */
+    const char *setup_sql;
+    const wr_table *tables;
+    size_t table_count;
+
+    bool emits; /* it uses the outbox (outbox.h) */
+
+    /* In each flush's transaction, and unlike the others on a writer thread: see transaction.h. */
+    wr_status (*in_transaction)(wr_transaction *transaction, void *user);
 } wr_processor;
 
 /* Appends to the saved state. For the `save` callback. Fails with WR_NO_MEMORY. */

@@ -1,6 +1,7 @@
 #include "engine/checks.h"
 
 #include "base/error.h"
+#include "partition/outputs.h"
 
 #include <inttypes.h>
 
@@ -10,6 +11,10 @@ wr_status wr_check_pipeline(const wr_config *config, const wr_processor *process
     if (!processor->record) return wr_fail(error, WR_MISUSE, "the processor has no `record` callback");
     if (!processor->save != !processor->restore)
         return wr_fail(error, WR_MISUSE, "the processor needs both `save` and `restore`, or neither");
+    if (config->store_driver && (processor->table_count || processor->setup_sql || processor->in_transaction))
+        return wr_fail(error, WR_MISUSE,
+                       "tables, `setup_sql` and `in_transaction` need Postgres as the store");
+    WR_TRY(wr_outputs_check(processor, error));
     return wr_config_check_windows(config, error);
 }
 

@@ -67,6 +67,10 @@ typedef struct wr_store_ops {
                           wr_error *error);
 
     void (*destroy)(wr_store *store);
+
+    /* After `prepare`: runs the setup, creates or checks the tables, and notes what their columns can
+     * hold. NULL in a store without tables. */
+    wr_status (*prepare_outputs)(wr_store *store, wr_outputs *outputs, wr_error *error);
 } wr_store_ops;
 
 struct wr_store {

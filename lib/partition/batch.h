@@ -4,6 +4,7 @@
 
 #include "aggregate/series_id.h"
 #include "aggregate/series_map.h"
+#include "partition/keyed_map.h"
 
 #include <windrow/driver.h>
 
@@ -36,6 +37,13 @@ typedef struct wr_batch {
     size_t new_series_count;
     const wr_dead_letter *dead_letters; /* their reasons are UTF-8 without NUL */
     size_t dead_letter_count;
+
+    const wr_merged_row *const *keyed_rows; /* in the order of writing */
+    size_t keyed_row_count;
+    const wr_message *messages; /* in the order emitted */
+    size_t message_count;
+    const wr_outputs *outputs; /* may be NULL, where the last two lists are empty */
+    wr_flush *summary;         /* the store adds what tables refused and what the hook emitted */
 } wr_batch;
 
 #endif

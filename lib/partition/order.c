@@ -124,14 +124,26 @@ static wr_status list_letters(wr_sealed *sealed) {
     return WR_OK;
 }
 
+static wr_status list_effects(wr_sealed *sealed) {
+    wr_batch *batch = &sealed->batch;
+    batch->summary = &sealed->summary;
+    if (!sealed->effects) return WR_OK;
+    batch->keyed_rows = wr_keyed_map_list(&sealed->effects->rows, &sealed->lists);
+    batch->keyed_row_count = sealed->effects->rows.count;
+    batch->messages = wr_messages_list(&sealed->effects->messages, &sealed->lists);
+    batch->message_count = sealed->effects->messages.count;
+    return batch->keyed_rows && batch->messages ? WR_OK : WR_NO_MEMORY;
+}
+
 wr_status wr_sealed_order(wr_sealed *sealed, wr_stored_series *stored) {
     if (sealed->is_ordered) return WR_OK;
     wr_arena_free(&sealed->lists);
-    wr_batch_row *scratch = malloc((sealed->summary.rows + 1) * sizeof *scratch);
+    wr_batch_row *scratch = malloc((sealed->summary.rows - sealed->summary.keyed_rows + 1) * sizeof *scratch);
     if (!scratch) return WR_NO_MEMORY;
     wr_status status = list_rows(sealed, stored, scratch);
     wr_release(scratch);
     if (status == WR_OK) status = list_letters(sealed);
+    if (status == WR_OK) status = list_effects(sealed);
     sealed->is_ordered = status == WR_OK;
     return status;
 }

@@ -44,6 +44,8 @@ void wr_partition_free(wr_partition *partition) {
     wr_buffer_free(&partition->letters);
     wr_windows_free(&partition->windows);
     wr_map_free(&partition->levels);
+    wr_effects_destroy(partition->effects);
+    partition->effects = NULL;
     partition->settled = 0;
     wr_partition_count_bytes(partition);
 }
@@ -51,7 +53,7 @@ void wr_partition_free(wr_partition *partition) {
 void wr_partition_count_bytes(wr_partition *partition) {
     size_t bytes = partition->windows.bytes + partition->levels.bytes + partition->letters.capacity +
                    partition->staged.capacity + partition->identities.capacity +
-                   wr_spellings_bytes(&partition->spellings);
+                   wr_spellings_bytes(&partition->spellings) + wr_effects_bytes(partition->effects);
     partition->context->open_bytes += bytes - partition->counted_bytes;
     partition->counted_bytes = bytes;
 }
@@ -127,6 +129,7 @@ static void forget_levels_set(wr_context *context) {
 }
 
 wr_status wr_end_part(wr_partition *out, wr_text part) {
+    if (__builtin_expect(out->effects != NULL, 0)) wr_effects_end_part(out->effects, out->failure != WR_OK);
     if (__builtin_expect(out->failure != WR_OK, 0)) {
         wr_buffer_truncate(&out->staged, out->part_start);
         /* Each letter repeats the key and a reason, so short bad lines could swell a record a hundredfold. */
@@ -160,8 +163,11 @@ static wr_status undo_record(wr_partition *partition, wr_status returned) {
     size_t letters_start = partition->record_letters_start;
     wr_status status =
         returned == WR_OK || wr_status_passes(partition->failure) ? partition->failure : returned;
-    if (partition->failure != WR_BAD_RECORD)
+    if (partition->failure == WR_MISUSE)
+        status = WR_MISUSE;
+    else if (partition->failure != WR_BAD_RECORD)
         wr_fail(&partition->context->reason, status, "the processor reported %s", wr_status_text(status));
+    if (partition->effects) wr_effects_end_record(partition->effects, true);
     wr_buffer_truncate(&partition->staged, partition->record_start);
     wr_buffer_truncate(&partition->identities, partition->identities.size);
     wr_buffer_truncate(&partition->letters, letters_start);
@@ -169,6 +175,14 @@ static wr_status undo_record(wr_partition *partition, wr_status returned) {
     if (status == WR_BAD_RECORD) status = add_letter(partition, partition->record->value);
     if (status != WR_OK) wr_buffer_truncate(&partition->letters, letters_start);
     return status;
+}
+
+/* Changes that find no memory stay staged, for a later record or the seal. */
+static void keep_effects(wr_partition *partition) {
+    wr_context *context = partition->context;
+    context->has_accepted |= wr_effects_end_record(partition->effects, false);
+    wr_effects_settle(partition->effects, context->outputs, context->seed);
+    wr_partition_count_bytes(partition);
 }
 
 wr_status wr_partition_apply(wr_partition *partition, const wr_record *record) {
@@ -200,6 +214,7 @@ wr_status wr_partition_apply(wr_partition *partition, const wr_record *record) {
     if (__builtin_expect(status != WR_OK || partition->failure != WR_OK, 0))
         WR_TRY(undo_record(partition, status));
 
+    if (__builtin_expect(partition->effects != NULL, 0)) keep_effects(partition);
     if (partition->parts_rejected) {
         context->stats.rejects += partition->parts_rejected;
         partition->unsealed_letters += partition->parts_rejected;

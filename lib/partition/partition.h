@@ -7,6 +7,7 @@
 #define WR_PARTITION_PARTITION_H
 
 #include "partition/batch.h"
+#include "partition/effects.h"
 #include "partition/spellings.h"
 #include "partition/windows.h"
 
@@ -19,6 +20,7 @@ enum { WR_NS_PER_MS = 1000000 };
 typedef struct wr_context {
     const wr_config *config;
     const wr_processor *processor;
+    const wr_outputs *outputs;
     uint64_t seed;
     int64_t now_ms;
     wr_stats stats;
@@ -30,6 +32,8 @@ typedef struct wr_context {
     void *wake_user;
 
     /* For the record in hand. */
+    wr_text (*find_header)(void *source, const char *name); /* may be NULL */
+    void *header_source;
     wr_arena arena;
     wr_error reason;
     char hex_key[WR_MAX_KEY_BYTES];
@@ -80,6 +84,7 @@ struct wr_partition {
     wr_series_map levels;
     int64_t newest_event_ms, levels_swept_ms;
     wr_buffer letters;
+    wr_effects *effects; /* NULL until there is one, and again after a seal */
     wr_position position;
     uint64_t unsealed_records, unsealed_letters;
     size_t counted_bytes; /* in the context */
@@ -113,6 +118,11 @@ void wr_partition_forget_spellings(wr_partition *partition);
 
 /* Brings the context's `open_bytes` up to date. */
 void wr_partition_count_bytes(wr_partition *partition);
+
+/* How many keyed rows the next seal takes. */
+static inline size_t wr_partition_keyed_rows(const wr_partition *partition) {
+    return partition->effects ? partition->effects->rows.count : 0;
+}
 
 static inline wr_text wr_staged_identity(const wr_partition *partition, const wr_staged *staged) {
     return staged->spelt ? wr_spelt_identity(staged->spelt)

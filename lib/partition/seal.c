@@ -41,6 +41,7 @@ static wr_status sweep_levels(wr_partition *partition) {
 static wr_status take_snapshot(wr_partition *partition, bool spill, wr_buffer *snapshot) {
     const wr_context *context = partition->context;
     WR_TRY(wr_partition_settle(partition));
+    if (partition->effects) WR_TRY(wr_effects_settle(partition->effects, context->outputs, context->seed));
     WR_TRY(wr_windows_close(&partition->windows, spill ? INT64_MAX : partition->position.watermark_ms,
                             context->now_ms + HOUR_MS));
     WR_TRY(sweep_levels(partition));
@@ -84,6 +85,16 @@ static void take_windows(wr_partition *partition, wr_sealed *sealed) {
         wr_window_visit_rows(window, context->processor->window_closed, partition->state);
 }
 
+static void take_effects(wr_partition *partition, wr_sealed *sealed) {
+    sealed->batch.outputs = partition->context->outputs;
+    if (!partition->effects) return;
+    sealed->effects = partition->effects;
+    partition->effects = NULL;
+    sealed->bytes += wr_effects_bytes(sealed->effects);
+    sealed->summary.rows += sealed->summary.keyed_rows = sealed->effects->rows.count;
+    sealed->summary.messages = sealed->effects->messages.count;
+}
+
 wr_status wr_partition_seal(wr_partition *partition, bool spill, wr_sealed *out) {
     wr_context *context = partition->context;
     wr_buffer snapshot = {0};
@@ -104,6 +115,7 @@ wr_status wr_partition_seal(wr_partition *partition, bool spill, wr_sealed *out)
         .letters = partition->letters,
     };
     take_windows(partition, out);
+    take_effects(partition, out);
     partition->letters = (wr_buffer){0};
     partition->unsealed_records = partition->unsealed_letters = 0;
     /* Spellings of the past give way to today's, in this partition and the worker's others. */
@@ -117,6 +129,7 @@ void wr_sealed_free(wr_sealed *sealed) {
     wr_window_free_list(sealed->windows);
     wr_buffer_free(&sealed->snapshot);
     wr_buffer_free(&sealed->letters);
+    wr_effects_destroy(sealed->effects);
     wr_arena_free(&sealed->lists);
     *sealed = (wr_sealed){.batch.position = sealed->batch.position, .summary = sealed->summary};
 }

@@ -15,6 +15,7 @@ typedef struct wr_sealed {
 
     wr_window *windows;
     wr_buffer snapshot, letters;
+    wr_effects *effects;
     wr_arena lists;
 } wr_sealed;
 

@@ -150,31 +150,35 @@ wr_window *wr_windows_take_closed(wr_windows *windows) {
     return first;
 }
 
-void wr_window_visit_rows(const wr_window *window, wr_row_fn visit, void *user) {
+void wr_entry_visit_row(const wr_entry *entry, int64_t start_ms, int64_t size_ms, wr_row_fn visit,
+                        void *user) {
     wr_identity_parts parts;
+    const wr_cell *cell = &entry->cell;
+    wr_identity_split(wr_entry_identity(entry), &parts);
+    wr_row row = {
+        .window_start_ms = start_ms,
+        .window_size_ms = size_ms,
+        .key = parts.key,
+        .name = parts.name,
+        .tags = parts.tags,
+        .tag_count = parts.tag_count,
+        .kind = parts.kind,
+        .count = cell->count < 0x1p63 ? llround(cell->count) : INT64_MAX,
+        .sum = (double)cell->whole + wr_cell_fraction(cell, parts.kind),
+        .whole_high = (int64_t)(cell->whole >> 64),
+        .whole_low = (uint64_t)cell->whole,
+        .min = cell->min,
+        .max = cell->max,
+        .last = cell->last,
+        .sketch = wr_kind_has_sketch(parts.kind) ? cell->sketch : NULL,
+    };
+    visit(user, &row);
+}
+
+void wr_window_visit_rows(const wr_window *window, wr_row_fn visit, void *user) {
     wr_map_cursor cursor = {0};
-    for (const wr_entry *entry; (entry = wr_map_next(&window->map, &cursor));) {
-        const wr_cell *cell = &entry->cell;
-        wr_identity_split(wr_entry_identity(entry), &parts);
-        wr_row row = {
-            .window_start_ms = window->start_ms,
-            .window_size_ms = window->size_ms,
-            .key = parts.key,
-            .name = parts.name,
-            .tags = parts.tags,
-            .tag_count = parts.tag_count,
-            .kind = parts.kind,
-            .count = cell->count < 0x1p63 ? llround(cell->count) : INT64_MAX,
-            .sum = (double)cell->whole + wr_cell_fraction(cell, parts.kind),
-            .whole_high = (int64_t)(cell->whole >> 64),
-            .whole_low = (uint64_t)cell->whole,
-            .min = cell->min,
-            .max = cell->max,
-            .last = cell->last,
-            .sketch = wr_kind_has_sketch(parts.kind) ? cell->sketch : NULL,
-        };
-        visit(user, &row);
-    }
+    for (const wr_entry *entry; (entry = wr_map_next(&window->map, &cursor));)
+        wr_entry_visit_row(entry, window->start_ms, window->size_ms, visit, user);
 }
 
 static void free_window(wr_window *window) {

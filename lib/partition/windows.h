@@ -65,6 +65,8 @@ size_t wr_windows_bytes_after(const wr_windows *windows, int64_t through_ms);
 wr_window *wr_windows_take_closed(wr_windows *windows);
 
 void wr_window_visit_rows(const wr_window *window, wr_row_fn visit, void *user);
+void wr_entry_visit_row(const wr_entry *entry, int64_t start_ms, int64_t size_ms, wr_row_fn visit,
+                        void *user);
 void wr_window_free_list(wr_window *first);
 void wr_windows_free(wr_windows *windows);
 
