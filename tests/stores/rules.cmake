@@ -1,0 +1,4 @@
+add_library(map_store OBJECT stores/map_store.c)
+target_link_libraries(map_store PUBLIC test_support)
+target_link_libraries(stores_own_store_test PRIVATE map_store)
+target_link_libraries(simulation_store_contract_test PRIVATE map_store)
