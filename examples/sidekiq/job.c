@@ -1,0 +1,205 @@
+#include "sidekiq/job.h"
+
+#include "job.pb-c.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+/* Ruby's parser stops at 100 levels, of which an ActiveJob's wrapping takes three. */
+enum { MAX_ARGUMENT_DEPTH = 97, NEVER_RETRY = -1 };
+#define YEAR_1973_MS 94694400000
+#define YEAR_2200_MS 7258118400000
+#define PUT(to, literal) append(to, wr_span(literal, sizeof(literal) - 1))
+
+typedef Windrow__Sidekiq__Job request;
+
+typedef struct writer {
+    uint64_t partition_hash;
+    bytes queue, class_name; /* as JSON */
+    bytes message;
+} writer;
+
+/* False if the name is not UTF-8. */
+static bool quote(bytes *to, const char *name) {
+    to->size = 0;
+    const char *end = name;
+    while (*end >= ' ' && *end <= '~' && *end != '"' && *end != '\\') end++;
+    if (!*end) {
+        PUT(to, "\"");
+        append(to, wr_span(name, (size_t)(end - name)));
+        PUT(to, "\"");
+        return true;
+    }
+    json_t *string = json_string(name);
+    if (!string) return false;
+    char *quoted = allocated(json_dumps(string, JSON_ENCODE_ANY));
+    append(to, wr_str(quoted));
+    free(quoted);
+    json_decref(string);
+    return true;
+}
+
+static bool fits_depth(json_t *value, int levels) { /* NOLINT(misc-no-recursion): `levels` bounds it */
+    if (!json_is_array(value) && !json_is_object(value)) return true;
+    if (levels == 0) return false;
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (!fits_depth(json_array_get(value, i), levels - 1)) return false;
+    for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at))
+        if (!fits_depth(json_object_iter_value(at), levels - 1)) return false;
+    return true;
+}
+
+/* Arguments pass on as they were written, so that a number of any size keeps its digits. */
+static wr_status check_arguments(wr_partition *out, const char *json) {
+    json_error_t problem;
+    json_t *parsed = json_loads(json, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &problem);
+    if (!parsed)
+        return wr_reject(out, "args_json is not JSON, at byte %d: %s", problem.position, problem.text);
+    bool is_array = json_is_array(parsed), fits = fits_depth(parsed, MAX_ARGUMENT_DEPTH);
+    json_decref(parsed);
+    if (!is_array) return wr_reject(out, "args_json must be a JSON array");
+    return fits ? WR_OK : wr_reject(out, "args_json is nested over %d deep", MAX_ARGUMENT_DEPTH);
+}
+
+static wr_status check_fields(wr_partition *out, const request *wanted, const char *queue) {
+    if (!*wanted->class_name) return wr_reject(out, "the job has no class_name");
+    if (strlen(queue) > MAX_QUEUE_BYTES) return wr_reject(out, "queue is over %d bytes", MAX_QUEUE_BYTES);
+    if (wanted->retries < NEVER_RETRY) return wr_reject(out, "retries must be -1 or more");
+    if (wanted->run_at_ms && (wanted->run_at_ms < YEAR_1973_MS || wanted->run_at_ms > YEAR_2200_MS))
+        return wr_reject(out, "run_at_ms %" PRId64 " is not between 1973 and 2200: is it in milliseconds?",
+                         wanted->run_at_ms);
+    return WR_OK;
+}
+
+static void append_hex(bytes *to, const uint8_t *from, size_t size) {
+    char *at = extend(to, 2 * size);
+    for (size_t i = 0; i < size; i++) {
+        *at++ = "0123456789abcdef"[from[i] >> 4];
+        *at++ = "0123456789abcdef"[from[i] & 15];
+    }
+}
+
+/* In the shape of a random UUID. */
+static void append_uuid(bytes *to, XXH128_canonical_t hash) {
+    static const size_t groups[] = {4, 2, 2, 2, 6};
+    hash.digest[6] = 0x40 | (hash.digest[6] & 0x0F);
+    hash.digest[8] = 0x80 | (hash.digest[8] & 0x3F);
+    for (size_t i = 0, at = 0; i < sizeof groups / sizeof *groups; at += groups[i++]) {
+        if (i) PUT(to, "-");
+        append_hex(to, hash.digest + at, groups[i]);
+    }
+}
+
+/* Without a locale and a time zone, the job takes the worker's. */
+static void append_active_job(writer *state, const char *arguments, XXH128_canonical_t hash, time_t sent_s) {
+    bytes *to = &state->message;
+    char sent[32];
+    strftime(sent, sizeof sent, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&sent_s, &(struct tm){0}));
+    PUT(to, "\"ActiveJob::QueueAdapters::SidekiqAdapter::JobWrapper\",\"wrapped\":");
+    append(to, text_of(&state->class_name));
+    PUT(to, ",\"args\":[{\"job_class\":");
+    append(to, text_of(&state->class_name));
+    PUT(to, ",\"job_id\":\"");
+    append_uuid(to, hash);
+    PUT(to, "\",\"provider_job_id\":null,\"queue_name\":");
+    append(to, text_of(&state->queue));
+    PUT(to, ",\"priority\":null,\"arguments\":");
+    append(to, wr_str(arguments));
+    PUT(to,
+        ",\"executions\":0,\"exception_executions\":{},\"locale\":null,\"timezone\":null,\"enqueued_at\":\"");
+    append(to, wr_str(sent));
+    PUT(to, "\"}]");
+}
+
+/* Times are seconds with a decimal point, which Sidekiq 6, 7 and 8 all read. */
+static void append_json(writer *state, const request *wanted, const char *arguments, XXH128_canonical_t hash,
+                        int64_t sent_ms) {
+    bytes *to = &state->message;
+    PUT(to, "{\"retry\":");
+    if (wanted->retries > 0)
+        append_decimal(to, (uint64_t)wanted->retries, 0);
+    else
+        append(to, wr_str(wanted->retries == NEVER_RETRY ? "false" : "true"));
+    PUT(to, ",\"queue\":");
+    append(to, text_of(&state->queue));
+    PUT(to, ",\"class\":");
+    if (wanted->active_job) {
+        append_active_job(state, arguments, hash, sent_ms / 1000);
+    } else {
+        append(to, text_of(&state->class_name));
+        PUT(to, ",\"args\":");
+        append(to, wr_str(arguments));
+    }
+    PUT(to, ",\"jid\":\"");
+    append_hex(to, hash.digest, JID_BYTES);
+    PUT(to, "\",\"created_at\":");
+    append_decimal(to, (uint64_t)sent_ms, 3);
+}
+
+static wr_status write_job(wr_partition *out, const wr_record *record, void *argument) {
+    writer *state = argument;
+    const request *wanted;
+    TRY(wr_unpack(out, record, &windrow__sidekiq__job__descriptor, (void *)&wanted));
+    const char *queue = *wanted->queue ? wanted->queue : "default";
+    const char *arguments = *wanted->args_json ? wanted->args_json : "[]";
+    TRY(check_fields(out, wanted, queue));
+    TRY(check_arguments(out, arguments));
+    if (!quote(&state->queue, queue) || !quote(&state->class_name, wanted->class_name))
+        return wr_reject(out, "class_name and queue must be UTF-8");
+
+    /* The jid comes from the id, or else from the record's place, so a job pushed again keeps it. */
+    wr_text id = *wanted->id ? wr_str(wanted->id) : wr_header(out, WR_ID_HEADER);
+    const int64_t place[] = {record->offset, record->timestamp_ms};
+    XXH128_hash_t of_place = XXH3_128bits_withSeed(place, sizeof place, state->partition_hash);
+    XXH128_canonical_t hash;
+    XXH128_canonicalFromHash(&hash, id.size ? XXH3_128bits(id.data, id.size) : of_place);
+    int64_t sent_ms = record->timestamp_ms > 0 ? record->timestamp_ms : wall_us() / 1000;
+    job_facts facts = {.has_id = id.size > 0,
+                       .record = (uint32_t)of_place.low64,
+                       .sent_s = (uint32_t)(sent_ms / 1000),
+                       .run_at_ms = wanted->run_at_ms};
+    memcpy(facts.jid, hash.digest, JID_BYTES);
+
+    state->message.size = 0;
+    append(&state->message, wr_span(&facts, sizeof facts));
+    append_json(state, wanted, arguments, hash, sent_ms);
+    return wr_emit(
+        out, &(wr_message){.topic = "sidekiq", .key = wr_str(queue), .value = text_of(&state->message)});
+}
+
+static wr_status begin(void **argument, const wr_assignment *partition, void *user) {
+    (void)user;
+    writer *state = *argument = calloc(1, sizeof *state);
+    if (!state) return WR_NO_MEMORY;
+    state->partition_hash =
+        XXH3_64bits_withSeed(partition->topic, strlen(partition->topic), (uint64_t)partition->partition);
+    return WR_OK;
+}
+
+static void end(void *argument) {
+    writer *state = argument;
+    free(state->queue.data);
+    free(state->class_name.data);
+    free(state->message.data);
+    free(state);
+}
+
+/* jansson reports a failed allocation as bad input, which would make a good job a dead letter. */
+static void *allocate_or_exit(size_t size) {
+    return allocated(malloc(size));
+}
+
+wr_processor job_processor(void) {
+    json_set_alloc_funcs(allocate_or_exit, free);
+    return (wr_processor){.version = WR_PROCESSOR_VERSION,
+                          .record = write_job,
+                          .assigned = begin,
+                          .revoked = end,
+                          .lost = end,
+                          .emits = true};
+}
