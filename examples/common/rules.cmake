@@ -1,4 +1,4 @@
-target_sources(program_common PRIVATE common/commands.c common/report.c common/run.c)
+target_sources(program_common PRIVATE common/apps.c common/commands.c common/report.c common/run.c)
 target_link_libraries(program_common PUBLIC Threads::Threads)
 
 pkg_check_modules(MICROHTTPD IMPORTED_TARGET libmicrohttpd>=0.9.75)

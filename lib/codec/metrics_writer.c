@@ -6,11 +6,14 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum {
-    NUMBER_BYTES = 8,
-    POINT_OVERHEAD_BYTES = 40, /* a point's share of the columns of numbers */
-    MAX_MEMBER_BYTES = 65536,
-};
+enum { MAX_MEMBER_BYTES = 65536 };
+
+/* A point among a writer's rows. Its series and its member follow, so it is not aligned. */
+typedef struct row {
+    int64_t integer, time_offset_ms;
+    double real, weight;
+    uint32_t series_size, member_size;
+} row;
 
 static wr_status check_text(const char *what, wr_text text, int limit, wr_error *error) {
     if (text.size > (size_t)limit)
@@ -66,94 +69,80 @@ static char *put_text(char *to, char before, wr_text text) {
     return text.size ? mempcpy(to, text.data, text.size) : to;
 }
 
-/* Makes room for entry `index` if the column will need one, and fills any gap before it with zeros. */
-static bool prepare_column(wr_buffer *column, size_t index, bool needed) {
-    if (!needed && column->size == 0) return true;
-    size_t gap = index * NUMBER_BYTES - column->size;
-    if (!wr_buffer_reserve(column, gap + NUMBER_BYTES)) return false;
-    if (gap) memset(column->data + column->size, 0, gap);
-    column->size += gap;
-    return true;
-}
-
-static void put_number(wr_buffer *column, const void *number, bool needed) {
-    if (needed || column->size) wr_buffer_append(column, number, NUMBER_BYTES);
-}
-
 bool wr_metrics_writer_add(wr_metrics_writer *writer, const wr_point *point, int64_t time_ms) {
     if (writer->count == 0) writer->time_ms = time_ms;
     const wr_value *value = &point->value;
-    int64_t offset_ms = time_ms - writer->time_ms;
-    uint32_t size = (uint32_t)series_size(point);
-    bool distinct = point->kind == WR_DISTINCT;
-    size_t member_size = distinct ? value->member.size : 0;
+    row head = {.integer = value->integer,
+                .time_offset_ms = time_ms - writer->time_ms,
+                .real = value->real,
+                .weight = value->weight,
+                .series_size = (uint32_t)series_size(point),
+                .member_size = point->kind == WR_DISTINCT ? (uint32_t)value->member.size : 0};
+    size_t size = sizeof head + head.series_size + head.member_size;
+    if (!wr_buffer_reserve(&writer->rows, size)) return false;
 
-    if (!wr_buffer_reserve(&writer->series, size) || !wr_buffer_reserve(&writer->sizes, sizeof size) ||
-        !prepare_column(&writer->integers, writer->count, value->integer != 0) ||
-        !prepare_column(&writer->reals, writer->count, value->real != 0) ||
-        !prepare_column(&writer->weights, writer->count, value->weight != 0) ||
-        !prepare_column(&writer->time_offsets_ms, writer->count, offset_ms != 0) ||
-        !wr_buffer_reserve(&writer->member_sizes, distinct ? sizeof member_size : 0) ||
-        !wr_buffer_reserve(&writer->members, member_size))
-        return false;
-
-    char *to = put_text(writer->series.data + writer->series.size, WR_KIND_LETTERS[point->kind], point->name);
+    char *to = mempcpy(writer->rows.data + writer->rows.size, &head, sizeof head);
+    to = put_text(to, WR_KIND_LETTERS[point->kind], point->name);
     for (size_t i = 0; i < point->tag_count; i++)
         to = put_text(put_text(to, '\0', point->tags[i].name), '\0', point->tags[i].value);
-    writer->series.size += size;
-    wr_buffer_append(&writer->sizes, &size, sizeof size);
-    put_number(&writer->integers, &value->integer, value->integer != 0);
-    put_number(&writer->reals, &value->real, value->real != 0);
-    put_number(&writer->weights, &value->weight, value->weight != 0);
-    put_number(&writer->time_offsets_ms, &offset_ms, offset_ms != 0);
-    if (distinct) {
-        wr_buffer_append(&writer->member_sizes, &member_size, sizeof member_size);
-        wr_buffer_append(&writer->members, value->member.data, member_size);
-    }
+    if (head.member_size) memcpy(to, value->member.data, head.member_size);
+    writer->rows.size += size;
     writer->count++;
-    writer->bytes += size + member_size + POINT_OVERHEAD_BYTES;
     return true;
 }
 
-static bool list_members(const wr_metrics_writer *writer, Windrow__Metrics *metrics) {
-    const size_t *sizes = (const size_t *)writer->member_sizes.data;
-    metrics->n_members = writer->member_sizes.size / sizeof *sizes;
-    if (metrics->n_members == 0) return true;
-    metrics->members = calloc(metrics->n_members, sizeof *metrics->members);
-    if (!metrics->members) return false;
-    for (size_t i = 0, start = 0; i < metrics->n_members; start += sizes[i++])
-        metrics->members[i] =
-            (ProtobufCBinaryData){sizes[i], (uint8_t *)(sizes[i] ? writer->members.data + start : "")};
-    return true;
+/* Gives the message its columns, in one block that the caller frees. */
+static void *allocate_columns(const wr_metrics_writer *writer, Windrow__Metrics *metrics) {
+    size_t count = writer->count;
+    /* The rows' bytes cover the numbers, the sizes and the series. */
+    void *block = malloc(count * sizeof *metrics->members + writer->rows.size);
+    if (!block) return NULL;
+    metrics->members = block;
+    metrics->integers = (int64_t *)(metrics->members + count);
+    metrics->time_offsets_ms = metrics->integers + count;
+    metrics->reals = (double *)(metrics->time_offsets_ms + count);
+    metrics->weights = metrics->reals + count;
+    metrics->sizes = (uint32_t *)(metrics->weights + count);
+    metrics->series.data = (uint8_t *)(metrics->sizes + count);
+    return block;
+}
+
+/* A column of numbers stays empty unless one of them is not 0. */
+static void fill_columns(const wr_metrics_writer *writer, Windrow__Metrics *metrics) {
+    size_t count = writer->count;
+    uint8_t *at = (uint8_t *)writer->rows.data;
+    for (size_t i = 0; i < count; i++) {
+        row head;
+        memcpy(&head, at, sizeof head);
+        uint8_t *series = at + sizeof head, *member = series + head.series_size;
+        at = member + head.member_size;
+        if ((metrics->integers[i] = head.integer) != 0) metrics->n_integers = count;
+        if ((metrics->time_offsets_ms[i] = head.time_offset_ms) != 0) metrics->n_time_offsets_ms = count;
+        if ((metrics->reals[i] = head.real) != 0) metrics->n_reals = count;
+        if ((metrics->weights[i] = head.weight) != 0) metrics->n_weights = count;
+        metrics->sizes[i] = head.series_size;
+        memcpy(metrics->series.data + metrics->series.len, series, head.series_size);
+        metrics->series.len += head.series_size;
+        if (*series == WR_KIND_LETTERS[WR_DISTINCT])
+            metrics->members[metrics->n_members++] = (ProtobufCBinaryData){head.member_size, member};
+    }
+    metrics->n_sizes = count > 1 ? count : 0;
+    metrics->time_ms = writer->time_ms;
 }
 
 bool wr_metrics_writer_pack(const wr_metrics_writer *writer, wr_buffer *packed) {
     Windrow__Metrics metrics = WINDROW__METRICS__INIT;
-    metrics.series = (ProtobufCBinaryData){writer->series.size, (uint8_t *)writer->series.data};
-    metrics.sizes = (uint32_t *)writer->sizes.data;
-    metrics.n_sizes = writer->count > 1 ? writer->count : 0;
-    metrics.integers = (int64_t *)writer->integers.data;
-    metrics.n_integers = writer->integers.size / NUMBER_BYTES;
-    metrics.reals = (double *)writer->reals.data;
-    metrics.n_reals = writer->reals.size / NUMBER_BYTES;
-    metrics.weights = (double *)writer->weights.data;
-    metrics.n_weights = writer->weights.size / NUMBER_BYTES;
-    metrics.time_offsets_ms = (int64_t *)writer->time_offsets_ms.data;
-    metrics.n_time_offsets_ms = writer->time_offsets_ms.size / NUMBER_BYTES;
-    metrics.time_ms = writer->time_ms;
-
+    void *columns = allocate_columns(writer, &metrics);
+    if (!columns) return false;
+    fill_columns(writer, &metrics);
     wr_buffer_truncate(packed, 0);
-    bool fits = list_members(writer, &metrics) &&
-                wr_buffer_reserve(packed, windrow__metrics__get_packed_size(&metrics));
+    bool fits = wr_buffer_reserve(packed, windrow__metrics__get_packed_size(&metrics));
     if (fits) packed->size = windrow__metrics__pack(&metrics, (uint8_t *)packed->data);
-    free(metrics.members);
+    free(columns);
     return fits;
 }
 
 void wr_metrics_writer_free(wr_metrics_writer *writer) {
-    wr_buffer *columns[] = {&writer->series,       &writer->sizes,   &writer->integers,
-                            &writer->reals,        &writer->weights, &writer->time_offsets_ms,
-                            &writer->member_sizes, &writer->members};
-    for (size_t i = 0; i < sizeof columns / sizeof(wr_buffer *); i++) wr_buffer_free(columns[i]);
+    wr_buffer_free(&writer->rows);
     *writer = (wr_metrics_writer){0};
 }

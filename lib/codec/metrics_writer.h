@@ -6,11 +6,11 @@
 
 #include <windrow/producer.h>
 
-/* All zeros is an empty writer. A column of numbers stays empty until one of them is not 0. */
+/* All zeros is an empty writer. Points wait as rows and become columns only when they are packed: with
+ * thousands of writers open, each place that an add writes to is a cache miss. */
 typedef struct wr_metrics_writer {
-    wr_buffer series, sizes, integers, reals, weights, time_offsets_ms, member_sizes, members;
+    wr_buffer rows; /* about as large as the message can be */
     size_t count;
-    size_t bytes; /* about the most that the message can take */
     int64_t time_ms;
 } wr_metrics_writer;
 

@@ -104,6 +104,11 @@ rd_kafka_resp_err_t wr_kafka_ask_partitions(wr_kafka_client *client, const char 
     return code;
 }
 
+static wr_status fail_unreachable(const wr_kafka_client *client, rd_kafka_resp_err_t code, wr_error *error) {
+    return wr_fail(error, WR_FAILED, "cannot reach Kafka at %s: %s", client->config->brokers,
+                   client->last_error.message[0] ? client->last_error.message : rd_kafka_err2str(code));
+}
+
 wr_status wr_kafka_count_partitions(wr_kafka_client *client, const char *topic, int timeout_ms,
                                     int32_t *count, wr_error *error) {
     int64_t started = wr_steady_ms();
@@ -123,6 +128,19 @@ wr_status wr_kafka_count_partitions(wr_kafka_client *client, const char *topic, 
                        client->config->brokers);
     if (code > 0)
         return wr_fail(error, WR_FAILED, "cannot use the topic '%s': %s", topic, rd_kafka_err2str(code));
-    return wr_fail(error, WR_FAILED, "cannot reach Kafka at %s: %s", client->config->brokers,
-                   client->last_error.message[0] ? client->last_error.message : rd_kafka_err2str(code));
+    return fail_unreachable(client, code, error);
+}
+
+wr_status wr_kafka_await_broker(wr_kafka_client *client, int timeout_ms, wr_error *error) {
+    int64_t deadline_ms = wr_steady_ms() + timeout_ms;
+    rd_kafka_resp_err_t code;
+    do {
+        const struct rd_kafka_metadata *metadata;
+        if (!(code = rd_kafka_metadata(client->handle, 0, NULL, &metadata, timeout_ms))) {
+            rd_kafka_metadata_destroy(metadata);
+            return WR_OK;
+        }
+        rd_kafka_poll(client->handle, 100);
+    } while ((timeout_ms = (int)(deadline_ms - wr_steady_ms())) > 0);
+    return fail_unreachable(client, code, error);
 }

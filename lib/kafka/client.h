@@ -37,4 +37,7 @@ rd_kafka_resp_err_t wr_kafka_ask_partitions(wr_kafka_client *client, const char 
 wr_status wr_kafka_count_partitions(wr_kafka_client *client, const char *topic, int timeout_ms,
                                     int32_t *count, wr_error *error);
 
+/* The same without a topic. */
+wr_status wr_kafka_await_broker(wr_kafka_client *client, int timeout_ms, wr_error *error);
+
 #endif
