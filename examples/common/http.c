@@ -121,8 +121,7 @@ static struct MHD_Daemon *start_daemon(http_server *server, const wr_config *con
 
 http_server *http_start(const wr_config *config, const char *default_address, const http_route *routes,
                         void *user) {
-    http_server *server = malloc(sizeof *server);
-    if (!server) die(EXIT_FAILURE, "out of memory");
+    http_server *server = need_memory(malloc(sizeof *server));
     const char *address = wr_config_get(config, "listen", 0);
     *server = (http_server){.routes = routes,
                             .user = user,

@@ -41,6 +41,24 @@ void check(wr_status status, const wr_error *error) {
         error ? error->message : wr_status_text(status));
 }
 
+void *need_memory(void *allocated) {
+    if (!allocated) die(EXIT_FAILURE, "out of memory");
+    return allocated;
+}
+
+bool explain(wr_error *problem, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(problem->message, sizeof problem->message, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+wr_text without_byte_order_mark(wr_text text) {
+    bool has_mark = text.size >= 3 && memcmp(text.data, "\xEF\xBB\xBF", 3) == 0;
+    return has_mark ? wr_span(text.data + 3, text.size - 3) : text;
+}
+
 static void log_line(void *user, wr_log_level level, const char *message) {
     (void)user;
     static const char *const labels[] = {

@@ -47,6 +47,14 @@ _Noreturn void die(int code, const char *format, ...) WR_PRINTF(2, 3);
 /* Exits with the error's message unless `status` is WR_OK. */
 void check(wr_status status, const wr_error *error);
 
+/* Exits if an allocation gave NULL, and else returns it. */
+void *need_memory(void *allocated);
+
+/* Writes the message and returns false. */
+bool explain(wr_error *problem, const char *format, ...) WR_PRINTF(2, 3);
+
+wr_text without_byte_order_mark(wr_text text);
+
 /* Calls `handler` on SIGINT and SIGTERM. */
 void on_stop_signals(void (*handler)(int));
 
