@@ -22,6 +22,7 @@ static struct {
     wr_producer *producer;
     wr_error error;
     atomic_int logged_losses;
+    atomic_int fates[WR_FAILED + 1];
 } the;
 
 /* Kafka's partitioner, from the definition of MurmurHash2. */
@@ -100,6 +101,20 @@ static wr_status flush(int timeout_ms) {
     return wr_producer_flush(the.producer, timeout_ms, &the.error);
 }
 
+static wr_producer_totals totals(void) {
+    wr_producer_totals now;
+    wr_producer_stats(the.producer, &now);
+    return now;
+}
+
+static bool is_marked(const rd_kafka_message_t *record) {
+    rd_kafka_headers_t *headers;
+    const void *value;
+    size_t size;
+    return !rd_kafka_message_headers(record, &headers) &&
+           !rd_kafka_header_get_last(headers, WR_SPREAD_HEADER, &value, &size);
+}
+
 static const rd_kafka_message_t *next_record(void) {
     if (!the.consumer) {
         the.consumer = plain_client(RD_KAFKA_CONSUMER);
@@ -112,7 +127,7 @@ static const rd_kafka_message_t *next_record(void) {
     the.message = rd_kafka_consume_queue(the.queue, PATIENCE_MS);
     assert_non_null(the.message);
     assert_int_equal(the.message->err, 0);
-    if (the.message->key)
+    if (the.message->key && !is_marked(the.message))
         assert_int_equal(the.message->partition, java_partition(the.message->key, the.message->key_len));
     return the.message;
 }
@@ -185,7 +200,7 @@ static void a_batch_leaves_without_a_flush(void **state) {
 static void raw_records_arrive_as_they_are(void **state) {
     (void)state;
     assert_ok(create());
-    wr_record keyed = {wr_str("some key"), wr_str("text"), 0, 1700000000123};
+    wr_record keyed = {.key = wr_str("some key"), .value = wr_str("text"), .timestamp_ms = 1700000000123};
     assert_ok(wr_producer_send(the.producer, &keyed, NULL));
     const rd_kafka_message_t *record = next_record();
     assert_true(record->key_len == 8 && record->len == 4);
@@ -231,6 +246,7 @@ static void a_lost_record_is_reported_once(void **state) {
     assert_contains(the.error.message, "1 record was not delivered to topic \"metrics\"");
     assert_contains(the.error.message, "authorization");
     assert_int_equal(the.logged_losses, 1);
+    assert_int_equal(totals().points_failed, 1);
     assert_ok(flush(0));
 }
 
@@ -250,6 +266,107 @@ static void an_outage_fills_the_queue_and_loses_nothing(void **state) {
     assert_int_equal(read_points(5), 5);
 }
 
+static void count_fate(void *user, wr_status status, const char *cause) {
+    (void)cause;
+    ((atomic_int *)user)[status]++;
+}
+
+static wr_status try_send_to(const char *topic) {
+    wr_tag header = {wr_str("id"), wr_str("17")};
+    wr_envelope envelope = {topic, &header, 1, count_fate, the.fates};
+    wr_record record = {.key = wr_str("k"), .value = wr_str(topic ? topic : "own")};
+    return wr_producer_try_send(the.producer, &record, &envelope, &the.error);
+}
+
+static void an_envelope_names_topic_headers_and_callback(void **state) {
+    (void)state;
+    rd_kafka_mock_topic_create(the.cluster, "other", 1, 1);
+    set("topic", "other");
+    assert_ok(create());
+    assert_int_equal(try_send_to(NULL), WR_MISUSE);
+    assert_int_equal(add_for_key(1), WR_MISUSE);
+    assert_ok(try_send_to("other"));
+    assert_ok(flush(PATIENCE_MS));
+    assert_ok(try_send_to("metrics"));
+    assert_ok(flush(PATIENCE_MS));
+    assert_int_equal(the.fates[WR_OK], 2);
+    assert_int_equal(totals().records_sent, 2);
+
+    const rd_kafka_message_t *record = next_record();
+    assert_memory_equal(record->payload, "metrics", 7);
+    rd_kafka_headers_t *headers;
+    const void *id;
+    size_t size;
+    assert_int_equal(rd_kafka_message_headers(record, &headers), 0);
+    assert_int_equal(rd_kafka_header_get_last(headers, "id", &id, &size), 0);
+    assert_string_equal(id, "17");
+}
+
+static void each_record_taken_learns_its_fate_once(void **state) {
+    (void)state;
+    set("kafka.queue.buffering.max.messages", "2");
+    assert_ok(create());
+    rd_kafka_mock_push_request_errors(the.cluster, PRODUCE_REQUEST, 1, RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE);
+    assert_ok(try_send_to(NULL));
+    assert_int_equal(flush(PATIENCE_MS), WR_FAILED);
+    assert_int_equal(the.fates[WR_BAD_RECORD], 1);
+
+    rd_kafka_mock_broker_set_down(the.cluster, 1);
+    rd_kafka_mock_broker_set_rtt(the.cluster, 1, PATIENCE_MS);
+    assert_ok(try_send_to(NULL));
+    assert_ok(try_send_to(NULL));
+    assert_int_equal(try_send_to(NULL), WR_RETRY);
+    assert_int_equal(totals().records_refused, 1);
+    assert_int_equal(totals().records_pending, 2);
+    wr_producer_destroy(the.producer);
+    the.producer = NULL;
+    assert_int_equal(the.fates[WR_FAILED], 2);
+    assert_int_equal(the.fates[WR_OK], 0);
+}
+
+static void points_that_do_not_fit_are_counted_and_the_rest_arrive(void **state) {
+    (void)state;
+    static char member[32768];
+    set("kafka.queue.buffering.max.kbytes", "1024");
+    assert_ok(create());
+    rd_kafka_mock_broker_set_down(the.cluster, 1);
+    wr_point point = {.kind = WR_DISTINCT, .name = wr_str("a"), .value.member = {member, sizeof member}};
+    uint64_t taken = 0, offered = 2000;
+    for (uint64_t i = 0; i < offered; i++) {
+        wr_status status = wr_producer_try_add(the.producer, &point, NULL);
+        assert_true(status == WR_OK || status == WR_RETRY);
+        taken += status == WR_OK;
+    }
+    assert_in_range(taken * sizeof member, 31 << 20, 34 << 20);
+    assert_int_equal(totals().points_dropped, offered - taken);
+
+    rd_kafka_mock_broker_set_up(the.cluster, 1);
+    assert_ok(flush(PATIENCE_MS));
+    assert_int_equal(totals().points_sent, taken);
+}
+
+static void points_of_a_hot_key_are_spread_and_marked(void **state) {
+    (void)state;
+    enum { POINTS = 300000 };
+    set("spread_hot_keys", "true");
+    assert_ok(create());
+    for (int i = 0; i < POINTS; i++) assert_ok(add_for_key(i % 5 ? 1 : 2 + i / 5 % 500));
+    assert_ok(flush(PATIENCE_MS));
+
+    size_t points[PARTITIONS] = {0}, marked = 0;
+    for (uint64_t left = totals().records_sent; left > 0; left--) {
+        const rd_kafka_message_t *record = next_record();
+        Windrow__Metrics *metrics = windrow__metrics__unpack(NULL, record->len, record->payload);
+        points[record->partition] += metrics->n_integers;
+        if (is_marked(record)) assert_int_equal(metrics->integers[0], 1);
+        marked += is_marked(record);
+        windrow__metrics__free_unpacked(metrics, NULL);
+    }
+    assert_true(marked >= totals().records_spread && totals().records_spread > 0);
+    for (size_t i = 0; i < PARTITIONS; i++)
+        assert_in_range(points[i], POINTS / PARTITIONS / 2, POINTS / PARTITIONS * 3 / 2);
+}
+
 static void a_failed_start_names_its_cause(void **state) {
     (void)state;
     set("start_timeout", "1s");
@@ -260,9 +377,6 @@ static void a_failed_start_names_its_cause(void **state) {
     rd_kafka_mock_broker_set_down(the.cluster, 1);
     assert_int_equal(create(), WR_FAILED);
     assert_contains(the.error.message, rd_kafka_mock_cluster_bootstraps(the.cluster));
-
-    set("topic", "another");
-    assert_int_equal(create(), WR_MISUSE);
 }
 
 #define ON_CLUSTER(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
@@ -276,6 +390,10 @@ int main(void) {
         ON_CLUSTER(bad_input_is_refused_at_once),
         ON_CLUSTER(a_lost_record_is_reported_once),
         ON_CLUSTER(an_outage_fills_the_queue_and_loses_nothing),
+        ON_CLUSTER(an_envelope_names_topic_headers_and_callback),
+        ON_CLUSTER(each_record_taken_learns_its_fate_once),
+        ON_CLUSTER(points_that_do_not_fit_are_counted_and_the_rest_arrive),
+        ON_CLUSTER(points_of_a_hot_key_are_spread_and_marked),
         ON_CLUSTER(a_failed_start_names_its_cause),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
