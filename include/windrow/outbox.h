@@ -8,6 +8,8 @@ typedef struct wr_partition wr_partition;
 
 /* Holds a message's id, which is the same each time that the message is sent. */
 #define WR_ID_HEADER "windrow-id"
+#define WR_SPREAD_HEADER "windrow-spread"       /* other partitions hold records of this key too */
+#define WR_FIXED_KEY_HEADER "windrow-fixed-key" /* the key says who sent the record */
 
 enum { WR_MAX_ID_BYTES = 256 };
 

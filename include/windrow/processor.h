@@ -94,8 +94,8 @@ WR_API wr_status wr_distinct(wr_partition *out, wr_text name, const wr_tag *tags
 
 /* A level is a gauge whose last value the partition remembers, across windows and restarts, until it
  * has been silent for a day of event time. A change to an unknown level starts from 0. Where no one
- * partition can know the level (a keyless record, several partitions, and no WR_LEVEL_SET earlier in
- * the record), a change fails with WR_BAD_RECORD. */
+ * partition can know the level (a keyless or spread record, several partitions, and no WR_LEVEL_SET
+ * earlier in the record), a change fails with WR_BAD_RECORD. */
 typedef enum wr_level { WR_LEVEL_NONE, WR_LEVEL_SET, WR_LEVEL_CHANGE } wr_level;
 
 /* The general form of an update; zero what does not apply. The value is `integer + real`, of which
@@ -144,7 +144,8 @@ typedef enum wr_time_unit { WR_SECONDS, WR_MILLISECONDS, WR_MICROSECONDS, WR_NAN
 WR_API wr_status wr_set_time(wr_partition *out, int64_t time, wr_time_unit unit);
 
 /* Sets the key of the updates that follow, in place of the record's. A key that is not text, or that
- * starts with `\x`, is stored as `\x` and its bytes in hex. Fails as updates do. */
+ * starts with `\x`, is stored as `\x` and its bytes in hex. A record with WR_FIXED_KEY_HEADER takes no
+ * other key but the empty one. Fails as updates do. */
 WR_API wr_status wr_set_key(wr_partition *out, wr_text key);
 
 /* Gives the reason for a dead letter and returns WR_BAD_RECORD. The first reason stands. */

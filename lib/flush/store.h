@@ -38,6 +38,7 @@ typedef struct wr_progress {
 } wr_progress;
 
 typedef struct wr_store wr_store;
+struct wr_pace;
 
 typedef struct wr_store_ops {
     /* Before all else, and on any one store: creates or checks the schema, and records the pipeline
@@ -71,11 +72,16 @@ typedef struct wr_store_ops {
     /* After `prepare`: runs the setup, creates or checks the tables, and notes what their columns can
      * hold. NULL in a store without tables. */
     wr_status (*prepare_outputs)(wr_store *store, wr_outputs *outputs, wr_error *error);
+
+    /* Draws on the pipeline's write budget; see flush/ledger.h. NULL where processes cannot share one. */
+    wr_status (*pace)(wr_store *store, const char *pipeline, struct wr_pace *pace, wr_error *error);
 } wr_store_ops;
 
 struct wr_store {
     const wr_store_ops *ops;
     uint64_t connections_lost; /* after one, the database may have gone back in time */
+    int lock_patience_ms; /* the caller's: how long a flush may wait for a lock; 0 for the store's own limit
+                           */
 };
 
 #endif

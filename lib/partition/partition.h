@@ -119,9 +119,9 @@ void wr_partition_forget_spellings(wr_partition *partition);
 /* Brings the context's `open_bytes` up to date. */
 void wr_partition_count_bytes(wr_partition *partition);
 
-/* How many keyed rows the next seal takes. */
-static inline size_t wr_partition_keyed_rows(const wr_partition *partition) {
-    return partition->effects ? partition->effects->rows.count : 0;
+/* How many keyed rows and messages the next seal takes. */
+static inline size_t wr_partition_pending_rows(const wr_partition *partition) {
+    return partition->effects ? partition->effects->rows.count + partition->effects->messages.count : 0;
 }
 
 static inline wr_text wr_staged_identity(const wr_partition *partition, const wr_staged *staged) {

@@ -41,6 +41,8 @@ static wr_status reject_key(wr_partition *out, size_t size) {
 }
 
 wr_status wr_set_key(wr_partition *out, wr_text key) {
+    if (key.size && !wr_text_equal(key, out->record->key) && wr_header(out, WR_FIXED_KEY_HEADER).data)
+        return wr_reject(out, "the record's key is that of its sender, and its content may not name another");
     if (key.size > WR_MAX_KEY_BYTES) return reject_key(out, key.size);
     char *copy = wr_arena_allocate(&out->context->arena, key.size);
     if (!copy) return out_of_memory(out);
@@ -99,7 +101,8 @@ static wr_status check_level_was_set(wr_partition *out, wr_text identity) {
     if (wr_map_find(&context->levels_set, identity, (uint32_t)wr_text_hash(identity, context->seed)))
         return WR_OK;
     return wr_reject(out, "a signed gauge changes the last value, which no one partition knows when records "
-                          "have no key; key the records, or send an absolute value first in the same record");
+                          "have no key, or their key is spread; key the records, turn spread_hot_keys off, "
+                          "or send an absolute value first in the same record");
 }
 
 static inline wr_status make_sample(wr_partition *out, wr_sample *sample, wr_kind kind,
@@ -154,7 +157,8 @@ __attribute__((always_inline)) static inline wr_status stage(wr_partition *out, 
     staged->identity_at = identity_at;
     staged->identity_size = (uint32_t)identity_size;
     staged->level = kind == WR_GAUGE ? value->level : WR_LEVEL_NONE;
-    if (staged->level == WR_LEVEL_CHANGE && out->record->key.size == 0 && out->topic_partitions > 1)
+    if (staged->level == WR_LEVEL_CHANGE && out->topic_partitions > 1 &&
+        (out->record->key.size == 0 || wr_header(out, WR_SPREAD_HEADER).data))
         WR_TRY(check_level_was_set(out, wr_staged_identity(out, staged)));
     out->staged.size += sizeof *staged;
     return WR_OK;

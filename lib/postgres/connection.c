@@ -127,10 +127,13 @@ wr_status wr_pg_script(wr_pg *pg, const char *sql) {
 }
 
 wr_status wr_pg_begin(wr_pg *pg) {
-    char sql[160];
+    char sql[192];
     int64_t timeout_ms = pg->config->store_timeout_ms;
     snprintf(sql, sizeof sql, BEGIN "; SET LOCAL idle_in_transaction_session_timeout = %d",
              timeout_ms < INT_MAX ? (int)timeout_ms : INT_MAX);
+    size_t size = strlen(sql);
+    if (pg->store.lock_patience_ms > 0)
+        snprintf(sql + size, sizeof sql - size, "; SET LOCAL lock_timeout = %d", pg->store.lock_patience_ms);
     return wr_pg_script(pg, sql);
 }
 

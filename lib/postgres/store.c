@@ -1,5 +1,6 @@
 #include "postgres/store.h"
 
+#include "postgres/budget.h"
 #include "postgres/commit.h"
 #include "postgres/schema.h"
 
@@ -151,7 +152,8 @@ wr_status wr_postgres_store_create(wr_store **out, const wr_config *config, int 
                                      .touch = touch,
                                      .progress = progress,
                                      .maintain = maintain,
-                                     .destroy = destroy};
+                                     .destroy = destroy,
+                                     .pace = wr_postgres_pace};
     *out = NULL;
     WR_TRY(wr_pg_check_conninfo(config->postgres, error));
     wr_pg *pg = malloc(sizeof *pg);
