@@ -37,7 +37,8 @@ typedef struct wr_cache_options {
     void *user;
 
     /* The source of wr_cache_create: calls wr_cache_add for each entry of these keys. A key given none is
-     * absent. After a failure the whole batch is tried again later. It must have a deadline of its own. */
+     * absent. After a failure the whole batch is tried again later. WR_BAD_RECORD blames one of
+     * the keys, which is found by halving the batch. It must have a deadline of its own. */
     wr_status (*load)(wr_cache_batch *batch, const wr_text *keys, size_t count, void *user, wr_error *error);
 
     /* `parse` makes an object of one entry. `combine` makes one of the entries that are valid together, some

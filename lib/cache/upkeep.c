@@ -45,7 +45,8 @@ static void queue_refreshes(wr_cache *cache) {
     double part_due =
         (double)(cache->steady_ms - cache->round.start_ms) / (0.75 * (double)cache->options.refresh_ms);
     if ((double)(cache->round.keys - cache->round.left) <= part_due * (double)cache->round.keys)
-        while (cache->round.left && cache->stale.count + cache->failed.count < cache->options.batch_keys) {
+        while (cache->round.left && !cache->is_backing_off &&
+               cache->stale.count < cache->options.batch_keys) {
             wr_cached_key *key = wr_cache_list(cache)[--cache->round.left].key;
             if (key->state == WR_KEY_IDLE) wr_cache_enqueue(cache, key);
         }

@@ -116,7 +116,8 @@ static wr_status load(wr_cache_batch *batch, const wr_text *keys, size_t count, 
     WR_PG_RESULT rows = NULL;
     wr_status status = read_rows(source, &statement, &rows, error);
     if (status == WR_FAILED && strncmp(wr_pg_of(source->store)->sqlstate, "22", 2) == 0) {
-        /* Bad data. If that is the key itself, such as a word for a number, no row can have it. */
+        /* Bad data. If that is the key itself, such as a word for a number, no row can have it. The
+         * server then names the portal's parameter as the place. */
         const char *context = PQresultErrorField(rows, PG_DIAG_CONTEXT);
         bool is_the_key = context && strstr(context, "$1") && strstr(context, "ortal");
         return count == 1 && is_the_key ? WR_OK : WR_BAD_RECORD;
