@@ -81,6 +81,18 @@ static void connect_servers(bridge *self, const wr_config *config) {
     check(notebook_read_ids(&self->notebook, &self->ids, &error), &error);
 }
 
+/* The library's own advice, `windrow-admin resume`, is for checkpoints in Postgres. */
+static void advise_once_stopped(void *pipeline) {
+    static bool has_advised;
+    wr_stats stats;
+    wr_pipeline_stats(pipeline, &stats);
+    if (has_advised || !stats.stopped_partitions) return;
+    has_advised = true;
+    say("windrow-admin does not apply to the bridge: run it with --from-oldest to go on without deleted "
+        "jobs, "
+        "or with a new --pipeline for a topic that was made again");
+}
+
 int main(int argc, char **argv) {
     wr_config *config = create_config();
     set_defaults(config);
@@ -105,7 +117,7 @@ int main(int argc, char **argv) {
     check(wr_engine_create(&engine, config, &error), &error);
     check(wr_pipeline_create(&pipeline, engine, config, &processor, &error), &error);
 
-    wr_status status = run_engine(engine, config, NULL, NULL, &error);
+    wr_status status = run_engine(engine, config, advise_once_stopped, pipeline, &error);
     if (bridge_take_notes(&self, &note_error) != WR_OK)
         say("warning: no last note was taken: %s", note_error.message);
     wr_stats stats;

@@ -1,6 +1,5 @@
 #include "sidekiq/notebook.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -103,7 +102,9 @@ wr_status notebook_read_note(notebook *book, const wr_assignment *partition, not
             PARTITION(partition)));
     int rows = PQntuples(book->result);
     free(out->queues);
-    *out = (note){rows ? number_at(book, 0, 0) : -1, allocated(calloc(rows + 1, sizeof(queue_note))), 0};
+    out->queues = allocated(calloc(rows + 1, sizeof(queue_note)));
+    out->queue_count = 0;
+    out->next_offset = rows ? number_at(book, 0, 0) : -1;
     for (int row = 0; row < rows && !PQgetisnull(book->result, row, 1); row++) {
         queue_note *queue = &out->queues[out->queue_count++];
         *queue = (queue_note){"", number_at(book, row, 2), number_at(book, row, 3), number_at(book, row, 4)};
