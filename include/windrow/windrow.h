@@ -8,10 +8,14 @@
 #include <windrow/driver.h>
 #include <windrow/engine.h>
 #include <windrow/formats.h>
+#include <windrow/outbox.h>
 #include <windrow/processor.h>
 #include <windrow/producer.h>
 #include <windrow/resume.h>
 #include <windrow/row.h>
 #include <windrow/scan.h>
+#include <windrow/store.h>
+#include <windrow/table.h>
+#include <windrow/transaction.h>
 
 #endif
