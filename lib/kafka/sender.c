@@ -233,7 +233,7 @@ static wr_status connect_to_topics(wr_sender *sender, const wr_config *config, w
     WR_TRY(wr_kafka_client_open(&sender->client, RD_KAFKA_PRODUCER, conf, config, defaults, error));
 
     int timeout_ms = (int)config->start_timeout_ms;
-    if (config->topics.count == 0) WR_TRY(wr_kafka_await_broker(&sender->client, timeout_ms, error));
+    if (config->topics.count == 0 && timeout_ms > 0) WR_TRY(wr_kafka_await_broker(&sender->client, timeout_ms, error));
     for (size_t i = 0; i < config->topics.count; i++) {
         wr_outlet *outlet;
         int32_t partitions;
