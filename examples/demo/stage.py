@@ -152,15 +152,15 @@ class Stage:
 def scratch_folder() -> Iterator[Path]:
     """A janitor removes it and its servers when its input closes, which even kill -9 brings about."""
     folder = tempfile.mkdtemp(prefix="windrow-demo-")
-    janitor = ["sh", "-c", 'read -r _; "$0" kill "$1"; rm -rf "$1"', str(SERVERS), folder]
+    janitor = ["sh", "-c", 'read -r _; flock "$1" "$0" kill "$1"; rm -rf "$1"', str(SERVERS), folder]
     with subprocess.Popen(janitor, stdin=subprocess.PIPE, start_new_session=True):
         yield Path(folder)
 
 
 def start_servers(folder: Path) -> dict[str, str]:
     step("Starting a throwaway Kafka and Postgres")
-    # Ctrl-C does not reach it, and leaving this block waits for it, so no half-started server is missed.
-    command = [str(SERVERS), "start", str(folder)]
+    # Ctrl-C does not reach it, and its lock holds the janitor off, so no half-started server is missed.
+    command = ["flock", "--close", str(folder), str(SERVERS), "start", str(folder)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as starter:
         assert starter.stdout
         printed = starter.stdout.read()
