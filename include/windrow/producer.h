@@ -8,10 +8,6 @@
 
 typedef struct wr_producer wr_producer;
 
-/* Headers that the engine heeds, whatever their value. */
-#define WR_SPREAD_HEADER "windrow-spread"       /* other partitions hold records of this key too */
-#define WR_FIXED_KEY_HEADER "windrow-fixed-key" /* the key says who sent the record */
-
 /* One update, for wr_protobuf_processor to read. Zero what does not apply. */
 typedef struct wr_point {
     wr_text key; /* empty: any partition */

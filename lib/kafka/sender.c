@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <search.h>
 #include <stdlib.h>
+#include <windrow/outbox.h>
 
 enum { LOSS_LOG_INTERVAL_MS = 10000, LONGEST_PURGE_MS = 1000 };
 
