@@ -1,0 +1,96 @@
+/* windrow-targeting: picks a page's content for a user, and counts impressions and clicks. */
+#include "common/commands.h"
+#include "common/run.h"
+#include "targeting/load.h"
+#include "targeting/routes.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+#define DEFAULT_ADDRESS "127.0.0.1:8081"
+enum { LOSS_REPORT_MS = 1000, LONGEST_WAIT_MS = 600000 };
+
+static const char *max_wait_text = "1000", *skips_preload;
+
+static int read_max_wait_ms(void) {
+    char *end;
+    long wait_ms = strtol(max_wait_text, &end, 10);
+    if (end == max_wait_text || *end || wait_ms < 0 || wait_ms > LONGEST_WAIT_MS)
+        die(EXIT_USAGE, "--max-wait-ms takes a number from 0 to %d", LONGEST_WAIT_MS);
+    return (int)wait_ms;
+}
+
+static int serve(wr_config *config, char **operands) {
+    (void)operands;
+    int max_wait_ms = read_max_wait_ms();
+    size_t threads = (size_t)wr_config_get_number(config, "http.threads");
+    service all = {.readers = need_memory(calloc(threads, sizeof *all.readers))};
+    catalog_open(&all.catalog, config);
+    tally_open(&all.impressions, "impressions", config);
+    tally_open(&all.clicks, "clicks", config);
+    for (size_t i = 0; i < threads; i++) all.readers[i] = catalog_reader_open(&all.catalog, NULL, NULL);
+    all.room = waiting_room_open(&all.catalog, max_wait_ms);
+
+    catch_stop_signals();
+    http_server *server = http_start(config, DEFAULT_ADDRESS, targeting_routes, &all);
+    if (!skips_preload) catalog_preload(&all.catalog, config);
+    bool is_sound = true;
+    while (is_sound && !await_stop(LOSS_REPORT_MS))
+        is_sound = tally_report_losses(&all.impressions) && tally_report_losses(&all.clicks);
+    if (!is_sound) say("error: Kafka takes nothing more from this process, so it stops");
+
+    http_stop(server);
+    double deadline = steady_seconds() + (double)wr_config_get_number(config, "stop_timeout") / 1000;
+    is_sound &= tally_close(&all.impressions, deadline);
+    is_sound &= tally_close(&all.clicks, deadline);
+    waiting_room_close(all.room);
+    for (size_t i = 0; i < threads; i++) catalog_reader_close(&all.readers[i]);
+    free(all.readers);
+    catalog_close(&all.catalog);
+    return is_sound ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+#define POSTGRES_OPTION                                                                                      \
+    { "postgres", "CONNINFO", "a libpq connection string or URI", .setting = "postgres", .required = true }
+
+static const program_option load_options[] = {POSTGRES_OPTION, {0}};
+
+static const program_option serve_options[] = {
+    POSTGRES_OPTION,
+    {"brokers", "HOSTS", "Kafka's bootstrap servers", .setting = "brokers", .required = true},
+    {"topic", "TOPIC", "the topic for impressions and clicks", .setting = "topic", .required = true},
+    HTTP_OPTIONS(DEFAULT_ADDRESS),
+    {"memory", "SIZE", "the most for pages, users and segments (default 1GiB)", .setting = "memory"},
+    {"max-wait-ms", "N", "how long a request waits for Postgres (default 1000)", .value = &max_wait_text},
+    {"no-preload", NULL, "load pages and users only as they are asked for", .value = &skips_preload},
+    {0},
+};
+
+static const program_command commands[] = {
+    {"load",
+     {"load --postgres CONNINFO FILE...",
+      "Loads contents, pages and users from JSON files: all of them or, after any mistake, none.\n"
+      "- is standard input. docs/targeting.md describes the files.",
+      load_options},
+     1,
+     INT_MAX,
+     load},
+    {"serve",
+     {"serve --postgres CONNINFO --brokers HOSTS --topic TOPIC [OPTION]...",
+      "Answers GET /decide?page=ID&user=ID and /click?page=ID&content=ID, and counts both in Kafka.\n"
+      "SIGTERM or Ctrl-C sends what it has counted and exits.",
+      serve_options},
+     0,
+     0,
+     serve},
+    {0},
+};
+
+int main(int argc, char **argv) {
+    wr_config *config = create_config();
+    check(wr_config_set(config, "memory", "1GiB", NULL), NULL);
+    check(wr_config_set(config, "spread_hot_keys", "true", NULL), NULL);
+    int code = run_command(config, commands, argc, argv);
+    wr_config_destroy(config);
+    return code;
+}

@@ -1,0 +1,6 @@
+if(TARGET targeting)
+  add_executable(targeting_tree_test targeting/tree_suite.c targeting/plain_tree.c)
+  target_link_libraries(targeting_tree_test PRIVATE targeting test_support)
+  add_test(NAME targeting_tree_test COMMAND targeting_tree_test)
+  set_tests_properties(targeting_tree_test PROPERTIES LABELS targeting TIMEOUT 180)
+endif()
