@@ -30,12 +30,9 @@ static wr_engine *engine_of(const wr_member *member) {
 }
 
 static void submit(void *user, wr_job *job) {
-    wr_engine *engine = engine_of(user);
-    job->home = user;
-    pthread_mutex_lock(&engine->lock);
-    wr_job_queue_push(&engine->jobs, job);
-    pthread_cond_signal(&engine->jobs_changed);
-    pthread_mutex_unlock(&engine->lock);
+    wr_member *member = user;
+    job->home = member;
+    wr_writers_submit(&member->pipeline->flushes, job);
 }
 
 static wr_job *collect(void *user) {
@@ -64,13 +61,15 @@ static void wake(void *member) {
 static void report(wr_member *member, bool has_ended) {
     wr_engine *engine = engine_of(member);
     wr_worker *worker = &member->worker;
-    wr_report news = {.has_joined = worker->has_joined,
+    wr_report news = {.recent_records = worker->traffic.weight,
+                      .has_joined = worker->has_joined,
                       .has_ended = has_ended,
                       .first_reject = worker->crew.context.first_reject,
                       .first_stop = worker->crew.first_stop};
     wr_worker_stats(worker, &news.stats);
     pthread_mutex_lock(&engine->lock);
     member->report = news;
+    wr_member_update_meters(member);
     if (has_ended) pthread_cond_broadcast(&engine->members_changed);
     pthread_mutex_unlock(&engine->lock);
 }
@@ -93,17 +92,18 @@ static void copy_if_wanted(wr_member *member) {
 
 static void *work(void *argument) {
     wr_member *member = argument;
-    wr_engine *engine = engine_of(member);
+    wr_pipeline *pipeline = member->pipeline;
     wr_worker *worker = &member->worker;
     pthread_setname_np(pthread_self(), "wr-worker");
     int64_t reported_ms = 0, deadline_ms = 0;
     while (!wr_worker_has_stopped(worker)) {
+        wr_worker_set_memory(worker, pipeline->member_memory);
         wr_worker_step(worker, IDLE_STEP_MS);
         int64_t now_ms = worker->crew.steady_ms;
         member->stepped_ms = now_ms;
-        if (worker->failure.message[0]) wr_engine_fail(engine, WR_FAILED, worker->failure.message);
-        if (engine->stop_deadline_ms != deadline_ms) {
-            deadline_ms = engine->stop_deadline_ms;
+        if (worker->failure.message[0]) wr_pipeline_fail(pipeline, WR_FAILED, worker->failure.message);
+        if (pipeline->stop.deadline_ms != deadline_ms) {
+            deadline_ms = pipeline->stop.deadline_ms;
             /* The last tenth is for leaving the group. */
             wr_worker_stop(worker, deadline_ms - (deadline_ms - now_ms) / 10);
         }
@@ -111,25 +111,25 @@ static void *work(void *argument) {
         if (now_ms - reported_ms >= REPORT_EVERY_MS) report(member, false), reported_ms = now_ms;
     }
     if (worker->left_unstored)
-        wr_engine_fail(engine, WR_FAILED,
-                       "not everything was stored before the stop's deadline; nothing is lost: the next run "
-                       "reads those records again");
+        wr_pipeline_fail(
+            pipeline, WR_FAILED,
+            "not everything was stored before the stop's deadline; nothing is lost: the next run "
+            "reads those records again");
     int64_t leave_by_ms = wr_steady_ms() + LONGEST_LEAVE_MS;
     wr_kafka_source_leave(
         member->source, leave_by_ms < deadline_ms - IDLE_STEP_MS ? leave_by_ms : deadline_ms - IDLE_STEP_MS);
     report(member, true);
     wr_worker_free(worker);
-    wr_kafka_source_destroy(member->source);
     return NULL;
 }
 
-wr_status wr_member_start(wr_member *member, size_t memory_share, wr_error *error) {
+wr_status wr_member_start(wr_member *member, wr_error *error) {
     wr_pipeline *pipeline = member->pipeline;
     wr_host host = {member, wall_ms, steady_us, random_bytes, submit, collect, store_connections_lost};
     WR_TRY(wr_kafka_source_open(&member->source, pipeline->config, member->wake_fd, error));
     member->stepped_ms = wr_steady_ms();
     wr_status status = wr_worker_init(&member->worker, pipeline->config, &pipeline->processor, &host,
-                                      member->source, &pipeline->shared, memory_share);
+                                      member->source, &pipeline->shared, pipeline->member_memory);
     member->worker.crew.context.wake = wake;
     member->worker.crew.context.wake_user = member;
     pthread_mutex_lock(&pipeline->engine->lock);

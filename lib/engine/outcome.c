@@ -11,13 +11,20 @@
 /* A partition that is no member's for SETTLED_MS after a rebalance is taken to be another process's. */
 enum { PROGRESS_EVERY_MS = 500, SETTLED_MS = 3000 };
 
-static wr_status read_progress(wr_pipeline *pipeline, wr_store *store, wr_error *error) {
+static wr_status read_progress(void *argument, wr_store *store, wr_error *error) {
+    wr_pipeline *pipeline = argument;
     pipeline->progress_due_ms = wr_steady_ms() + PROGRESS_EVERY_MS;
     WR_TRY(store->ops->progress(store, pipeline->config->pipeline, pipeline->progress,
                                 pipeline->partition_count, error));
     for (size_t i = 0; i < pipeline->partition_count; i++)
         if (pipeline->progress[i].sequence > 0) pipeline->shared.may_commit = true;
     return WR_OK;
+}
+
+static wr_status prepare(void *argument, wr_store *store, wr_error *error) {
+    wr_pipeline *pipeline = argument;
+    WR_TRY(store->ops->prepare(store, pipeline->config, error));
+    return read_progress(pipeline, store, error);
 }
 
 static wr_status note_partitions(wr_pipeline *pipeline, const wr_log_range *ranges, size_t count) {
@@ -36,17 +43,16 @@ static wr_status note_partitions(wr_pipeline *pipeline, const wr_log_range *rang
     return WR_OK;
 }
 
-wr_status wr_pipeline_survey(wr_pipeline *pipeline, wr_store *store, wr_error *error) {
+wr_status wr_pipeline_survey(wr_pipeline *pipeline, wr_error *error) {
     wr_log_range *ranges;
     size_t count;
     pipeline->shared.goals_noted_ms = wr_wall_ms();
-    WR_TRY(wr_kafka_probe(pipeline->config, pipeline->config->until_end, pipeline->engine->stop_fd, &ranges,
-                          &count, error));
+    WR_TRY(wr_kafka_probe(pipeline->config, pipeline->config->until_end, pipeline->stop.fd, &ranges, &count,
+                          error));
     wr_status status = note_partitions(pipeline, ranges, count);
     free(ranges);
     if (status != WR_OK) return wr_fail_no_memory(error);
-    WR_TRY(store->ops->prepare(store, pipeline->config, error));
-    WR_TRY(read_progress(pipeline, store, error));
+    WR_TRY(wr_pipeline_call(pipeline, prepare, error));
     for (size_t i = 0; i < count; i++) {
         wr_goal *goal = &pipeline->shared.goals[i];
         pipeline->first_sequences[i] = pipeline->progress[i].sequence;
@@ -98,9 +104,9 @@ static tally count_goals(const wr_pipeline *pipeline, bool is_settled) {
     return counts;
 }
 
-void wr_pipeline_judge(wr_pipeline *pipeline, wr_store *store) {
+void wr_pipeline_judge(wr_pipeline *pipeline) {
     wr_shared *shared = &pipeline->shared;
-    if (pipeline->has_finished || (shared->may_commit && !shared->goal_count)) return;
+    if (shared->may_commit && !shared->goal_count) return;
     wr_report report = merged_report(pipeline);
     int64_t now_ms = wr_steady_ms();
     if (!report.has_joined) pipeline->unsettled_ms = now_ms;
@@ -119,17 +125,18 @@ void wr_pipeline_judge(wr_pipeline *pipeline, wr_store *store) {
     if ((rejects || elsewhere) && !has_failed) {
         /* Another process may have got further, or have accepted a record. */
         wr_error error;
-        if (now_ms < pipeline->progress_due_ms || read_progress(pipeline, store, &error) != WR_OK) return;
+        if (now_ms < pipeline->progress_due_ms || wr_pipeline_call(pipeline, read_progress, &error) != WR_OK)
+            return;
         bool only_rejects = rejects && !shared->may_commit && report.first_reject.message[0];
         if (only_rejects && (rejects >= (uint64_t)pipeline->config->max_initial_rejects ||
                              (own_are_read && (!elsewhere || is_settled))))
-            wr_engine_fail(pipeline->engine,
-                           wr_fail_all_rejected(&error, rejects, report.first_reject.message), error.message);
+            wr_pipeline_fail(pipeline, wr_fail_all_rejected(&error, rejects, report.first_reject.message),
+                             error.message);
         return;
     }
     if (!own_are_read || (counts.in_state[WR_GOAL_HELD] && shared->may_commit)) return;
     if (!counts.in_state[WR_GOAL_STOPPED])
-        pipeline->has_finished = true;
+        wr_pipeline_stop(pipeline, (int)pipeline->engine->config->stop_timeout_ms);
     else if (report.first_stop.message[0])
-        wr_engine_fail(pipeline->engine, WR_FAILED, report.first_stop.message);
+        wr_pipeline_fail(pipeline, WR_FAILED, report.first_stop.message);
 }

@@ -2,107 +2,84 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "engine/stores.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>
 
-enum { BOUNDED_TICK_MS = 5, TICK_MS = 100 };
+enum { TICK_MS = 50, STOP_SLACK_MS = 100 };
 
-/* What librdkafka holds for one consumer: its queue, the part being served, and a fetch on its way. */
-#define PREFETCH_BYTES ((size_t)12 << 20)
-
-static size_t memory_share(const wr_engine *engine) {
-    size_t members = 0;
-    for (const wr_pipeline *pipeline = engine->pipelines; pipeline; pipeline = pipeline->next)
-        members += pipeline->member_count;
-    size_t share = (size_t)engine->config->memory_bytes / (members ? members : 1);
-    return share - (share / 2 < PREFETCH_BYTES ? share / 2 : PREFETCH_BYTES);
+/* A worker that has ended, or never began, holds nothing. */
+static bool has_busy_worker(const wr_pipeline *pipeline) {
+    for (size_t i = 0; i < pipeline->member_count; i++)
+        if (pipeline->members[i].has_thread && !pipeline->members[i].report.has_ended) return true;
+    return false;
 }
 
-static wr_status start(wr_engine *engine, wr_store **store, wr_error *error) {
-    WR_TRY(wr_store_open(store, engine->config, engine->stop_fd, error));
-    for (wr_pipeline *pipeline = engine->pipelines; pipeline; pipeline = pipeline->next)
-        WR_TRY(wr_pipeline_survey(pipeline, *store, error));
-    WR_TRY(wr_writers_start(engine, error));
-    for (wr_pipeline *pipeline = engine->pipelines; pipeline; pipeline = pipeline->next)
-        for (size_t i = 0; i < pipeline->member_count; i++)
-            WR_TRY(wr_member_start(&pipeline->members[i], memory_share(engine), error));
-    return WR_OK;
+/* Passes the engine's stop on, and waits for no pipeline past its deadline. */
+static bool is_over(wr_pipeline *pipeline, int64_t now_ms) {
+    int64_t engine_ms = pipeline->engine->stop.deadline_ms, own_ms = pipeline->stop.deadline_ms;
+    if (engine_ms && (!own_ms || engine_ms < own_ms)) wr_pipeline_stop_by(pipeline, own_ms = engine_ms);
+    if (pipeline->has_ended) return true;
+    if (!own_ms || now_ms < own_ms + STOP_SLACK_MS) return false;
+    if (has_busy_worker(pipeline))
+        wr_pipeline_note_failure(pipeline, WR_FAILED,
+                                 "a worker was still busy at the stop's deadline; nothing is lost: the next "
+                                 "run reads its records again");
+    return true;
 }
 
-/* librdkafka's own timer cannot tell: it only evicts, and says nothing of the cause. */
-static void watch_members(wr_pipeline *pipeline) {
-    int64_t now_ms = wr_steady_ms(), limit_ms = pipeline->engine->config->stuck_after_ms;
-    for (size_t i = 0; i < pipeline->member_count; i++) {
-        wr_member *member = &pipeline->members[i];
-        int64_t stuck_ms = now_ms - member->stepped_ms;
-        if (stuck_ms < limit_ms || now_ms - member->stuck_reported_ms < limit_ms) continue;
-        member->stuck_reported_ms = now_ms;
-        wr_log(&pipeline->config->logger, WR_LOG_ERROR,
-               "worker %zu of the pipeline '%s' has been stuck for %.1f s, most likely in a callback", i + 1,
-               pipeline->config->pipeline, (double)stuck_ms / 1000);
-    }
-}
-
-static void maintain(wr_pipeline *pipeline, wr_store *store) {
-    int64_t started_ms = wr_steady_ms();
-    if (started_ms < pipeline->maintenance_due_ms) return;
-    bool more = false;
-    wr_error error;
-    wr_status status = store->ops->maintain(store, pipeline->config, wr_wall_ms(), &more, &error);
-    if (status != WR_OK && !pipeline->engine->stop_deadline_ms)
-        wr_log(&pipeline->config->logger, WR_LOG_WARNING, "upkeep failed, and will be tried again: %s",
-               error.message);
-    /* With more to do it rests as long as it worked, so that flushes keep most of the database. */
+static bool is_run_over(wr_engine *engine) {
+    bool may_end = engine->stop.deadline_ms || !engine->runs_until_stopped, all_are_over = true;
     int64_t now_ms = wr_steady_ms();
-    pipeline->maintenance_due_ms =
-        now_ms + (status == WR_OK && more ? now_ms - started_ms : pipeline->config->maintenance_interval_ms);
+    for (wr_pipeline *pipeline = engine->pipelines; pipeline; pipeline = pipeline->next)
+        all_are_over &= is_over(pipeline, now_ms);
+    return may_end && all_are_over;
 }
 
-static void run(wr_engine *engine, wr_store *store) {
-    int tick_ms = 0;
-    while (poll(&(struct pollfd){.fd = engine->stop_fd, .events = POLLIN}, 1, tick_ms) <= 0) {
-        bool all_finished = true;
-        uint64_t lost_before = store->connections_lost;
-        tick_ms = TICK_MS;
-        for (wr_pipeline *pipeline = engine->pipelines; pipeline; pipeline = pipeline->next) {
-            watch_members(pipeline);
-            wr_pipeline_judge(pipeline, store);
-            if (!pipeline->has_finished) maintain(pipeline, store);
-            all_finished &= pipeline->has_finished;
-            if (pipeline->config->until_end && !pipeline->has_finished) tick_ms = BOUNDED_TICK_MS;
-        }
-        engine->store_connections_lost += store->connections_lost - lost_before;
-        if (all_finished) wr_engine_stop(engine, (int)engine->config->stop_timeout_ms);
+static void note_outcome(wr_engine *engine) {
+    const wr_pipeline *failed = engine->pipelines;
+    while (failed && failed->status == WR_OK) failed = failed->next;
+    if (!failed || engine->status != WR_OK) return;
+    engine->status = failed->status;
+    engine->error = failed->error;
+    if (engine->pipelines->next)
+        wr_fail(&engine->error, failed->status, "the pipeline '%s': %s", failed->config->pipeline,
+                failed->error.message);
+}
+
+static void start_pipelines(wr_engine *engine, wr_status status, const wr_error *error) {
+    engine->has_writers = status == WR_OK;
+    if (status != WR_OK) {
+        engine->status = wr_fail(&engine->error, status, "%s", error->message);
+        wr_engine_stop(engine, 0);
     }
-}
-
-static void await_members(wr_engine *engine) {
-    pthread_mutex_lock(&engine->lock);
-    for (wr_pipeline *pipeline = engine->pipelines; pipeline; pipeline = pipeline->next)
-        for (size_t i = 0; i < pipeline->member_count; i++) wr_member_wake(&pipeline->members[i]);
-    for (wr_pipeline *pipeline = engine->pipelines; pipeline; pipeline = pipeline->next)
-        for (size_t i = 0; i < pipeline->member_count; i++)
-            while (pipeline->members[i].has_thread && !pipeline->members[i].report.has_ended)
-                pthread_cond_wait(&engine->members_changed, &engine->lock);
-    pthread_mutex_unlock(&engine->lock);
+    for (wr_pipeline *pipeline = engine->pipelines; pipeline; pipeline = pipeline->next) {
+        if (status == WR_OK) {
+            wr_pipeline_launch(pipeline);
+            continue;
+        }
+        wr_pipeline_note_failure(pipeline, status, error->message);
+        wr_pipeline_note_end(pipeline);
+    }
 }
 
 void *wr_supervise(void *argument) {
     wr_engine *engine = argument;
     pthread_setname_np(pthread_self(), "wr-supervisor");
-    wr_store *store = NULL;
     wr_error error;
-    wr_status status = start(engine, &store, &error);
-    if (status == WR_OK)
-        run(engine, store);
-    else if (!engine->stop_deadline_ms)
-        wr_engine_fail(engine, status == WR_MISUSE || status == WR_NO_MEMORY ? status : WR_FAILED,
-                       error.message);
-    if (store) store->ops->destroy(store);
-    await_members(engine); /* wr_engine_wait keeps the deadline, should one be stuck */
+    wr_status status = wr_writers_start(engine, &error);
+    pthread_mutex_lock(&engine->lock);
+    start_pipelines(engine, status, &error);
+    while (!is_run_over(engine)) {
+        wr_writers_watch(engine);
+        pthread_mutex_unlock(&engine->lock);
+        if (poll(&(struct pollfd){.fd = engine->stop.fd, .events = POLLIN}, 1, TICK_MS) > 0)
+            eventfd_read(engine->stop.fd, &(eventfd_t){0});
+        pthread_mutex_lock(&engine->lock);
+    }
+    wr_engine_stop(engine, 0); /* so that no pipeline is added */
+    note_outcome(engine);
+    pthread_mutex_unlock(&engine->lock);
     eventfd_write(engine->ended_fd, 1);
-    wr_writers_end(engine);
     return NULL;
 }

@@ -8,6 +8,7 @@ enum {
     TEND_EVERY_MS = 10,
     LONGEST_POLL_MS = 100,
     RECORDS_PER_CLOCK_READ = 256,
+    FADE_EVERY_MS = 5000,
     STALL_MS = 1000,
     REFETCH_MS = 1200,
     MOST_SPELLING_BYTES = 8 * 1024 * 1024,
@@ -50,6 +51,11 @@ static void on_assigned(void *user, wr_feed *feed) {
     crew->source->ops->rejoin(crew->source);
 }
 
+/* Lanes that leave keep to the write budget for half the time that they have. */
+static void hurry_before(wr_worker *worker, int64_t deadline_ms) {
+    worker->pacer.hurry_ms = (worker->crew.steady_ms + deadline_ms) / 2;
+}
+
 static void on_revoking(void *user, wr_feed *feed) {
     wr_worker *worker = user;
     if (feed && feed->reader) {
@@ -62,6 +68,7 @@ static void on_revoking(void *user, wr_feed *feed) {
     worker->is_revoking = worker->needs_tending = true;
     worker->has_joined = false;
     worker->revoke_deadline_ms = worker->crew.steady_ms + worker->crew.context.config->revoke_timeout_ms;
+    if (!worker->is_stopping) hurry_before(worker, worker->revoke_deadline_ms);
 }
 
 /* With nothing to free by waiting, reading goes on: the budget cannot shrink a processor's state. */
@@ -83,7 +90,18 @@ static bool on_record(void *user, wr_feed *feed, const wr_record *record) {
     wr_crew *crew = &worker->crew;
     /* The poll may have waited, and a record without a timestamp takes the time of its arrival. */
     if (worker->records_since_clock++ % RECORDS_PER_CLOCK_READ == 0) read_clocks(crew);
-    wr_lane_read(feed->reader, record);
+    wr_lane *lane = feed->reader;
+    /* Unsigned, so that a missing timestamp, like one in the future, counts as now. */
+    lane->last_record_ms = (uint64_t)record->timestamp_ms < (uint64_t)crew->context.now_ms
+                               ? record->timestamp_ms
+                               : crew->context.now_ms;
+    if (wr_traffic_wants_sample(&worker->traffic))
+        lane->recent_records += wr_traffic_sample(&worker->traffic, record->key);
+    wr_lane_read(lane, record);
+    if (crew->allowance > 0 && wr_lane_note_fill(lane)) {
+        worker->needs_tending = true;
+        return false;
+    }
     if (!atomic_load_explicit(&crew->shared->may_commit, memory_order_relaxed) &&
         is_reject_limit_reached(worker))
         return false;
@@ -117,27 +135,34 @@ static void on_broken(void *user, wr_feed *feed, const char *reason) {
         wr_fail(&worker->failure, WR_FAILED, "%s", reason);
 }
 
+void wr_worker_set_memory(wr_worker *worker, size_t memory_share) {
+    worker->crew.memory_share = memory_share;
+    worker->crew.context.spelling_budget =
+        memory_share / 12 < MOST_SPELLING_BYTES ? memory_share / 12 : MOST_SPELLING_BYTES;
+}
+
 wr_status wr_worker_init(wr_worker *worker, const wr_config *config, const wr_processor *processor,
                          const wr_host *host, wr_source *source, wr_shared *shared, size_t memory_share) {
     *worker = (wr_worker){
         .crew = {.context = {.config = config, .processor = processor},
                  .host = *host,
                  .source = source,
-                 .shared = shared,
-                 .memory_share = memory_share},
+                 .shared = shared},
+        .pacer = {.job = calloc(1, sizeof(wr_job)), .stretch = 1},
         .touch_job = calloc(1, sizeof(wr_job)),
     };
     wr_context *context = &worker->crew.context;
-    if (!worker->touch_job || !host->random(host->user, &context->seed, sizeof context->seed))
+    if (!worker->touch_job || !worker->pacer.job ||
+        !host->random(host->user, &context->seed, sizeof context->seed))
         return WR_NO_MEMORY;
     worker->touch_job->kind = WR_JOB_TOUCH;
-    context->spelling_budget =
-        memory_share / 12 < MOST_SPELLING_BYTES ? memory_share / 12 : MOST_SPELLING_BYTES;
+    worker->pacer.job->kind = WR_JOB_PACE;
+    wr_worker_set_memory(worker, memory_share);
     if (config->max_initial_rejects == 0) shared->may_commit = true;
     source->listener = (wr_source_listener){worker,        on_assigned,     on_revoking,    on_record,
                                             on_end_of_log, on_out_of_range, on_interrupted, on_broken};
     read_clocks(&worker->crew);
-    worker->polled_ms = worker->crew.steady_ms;
+    worker->polled_ms = worker->faded_ms = worker->crew.steady_ms;
     return WR_OK;
 }
 
@@ -149,7 +174,14 @@ static void collect_jobs(wr_worker *worker) {
             wr_worker_take_touches(worker);
             continue;
         }
-        if (job->kind == WR_JOB_COMMIT) worker->crew.context.stats.flush_ms += (uint64_t)job->elapsed_ms;
+        if (job == worker->pacer.job) {
+            wr_worker_take_slot(worker);
+            continue;
+        }
+        if (job->kind == WR_JOB_COMMIT) {
+            worker->crew.context.stats.flush_ms += (uint64_t)job->elapsed_ms;
+            wr_worker_note_commit(worker, job->status);
+        }
         size_t i = 0;
         while (i < worker->lane_count && worker->lanes[i]->job != job) i++;
         if (i < worker->lane_count)
@@ -169,12 +201,14 @@ static void let_lanes_leave(wr_worker *worker) {
     for (size_t i = 0; i < worker->lane_count; i++) {
         wr_lane *lane = worker->lanes[i];
         bool is_drained = lane->state == WR_LANE_CLAIMING || wr_lane_is_drained(lane);
-        if (!lane->leaving || !(is_late || (is_drained && !lane->job_is_away))) {
+        /* A store that says "not now" wants the backlog to stay in Kafka. */
+        bool was_refused = lane->job_is_due && lane->job->status == WR_BUSY;
+        if (!lane->leaving || !(is_late || was_refused || (is_drained && !lane->job_is_away))) {
             all_have_left &= !lane->leaving;
             worker->lanes[kept++] = lane;
             continue;
         }
-        if (!is_drained) {
+        if (!is_drained && !was_refused) {
             wr_log(&crew->context.config->logger, WR_LOG_WARNING,
                    "%s[%d]: not stored in time; its next owner reads those records again", lane->feed->topic,
                    lane->feed->partition);
@@ -189,15 +223,25 @@ static void let_lanes_leave(wr_worker *worker) {
     }
 }
 
+static void fade_traffic(wr_worker *worker) {
+    if (worker->crew.steady_ms - worker->faded_ms < FADE_EVERY_MS) return;
+    worker->faded_ms = worker->crew.steady_ms;
+    wr_traffic_fade(&worker->traffic);
+    for (size_t i = 0; i < worker->lane_count; i++) worker->lanes[i]->recent_records /= 2;
+}
+
 static void tend(wr_worker *worker) {
     worker->needs_tending = false;
     worker->tended_ms = worker->crew.steady_ms;
+    fade_traffic(worker);
+    wr_worker_set_allowance(worker);
     wr_worker_choose_spill(worker);
     for (size_t i = 0; i < worker->lane_count; i++) {
         wr_lane *lane = worker->lanes[i];
         if (lane->at_end) wr_partition_catch_up(&lane->partition, worker->caught_up_ms);
         wr_lane_tend(lane);
     }
+    wr_worker_pace(worker);
     wr_worker_touch_idle_lanes(worker);
     if (worker->is_revoking || worker->is_stopping) let_lanes_leave(worker);
 }
@@ -222,7 +266,11 @@ static void note_ended_loads(wr_worker *worker) {
 void wr_worker_step(wr_worker *worker, int timeout_ms) {
     wr_crew *crew = &worker->crew;
     read_clocks(crew);
-    bool reads = !worker->is_stopping && has_room(worker) && !is_reject_limit_reached(worker);
+    int64_t slot_ms = worker->pacer.next_slot_ms;
+    if (slot_ms && slot_ms - crew->steady_ms < timeout_ms) timeout_ms = (int)(slot_ms - crew->steady_ms);
+    if (slot_ms && slot_ms <= crew->steady_ms) worker->needs_tending = true;
+    worker->is_paused = worker->is_held || !has_room(worker);
+    bool reads = !worker->is_stopping && !worker->is_paused && !is_reject_limit_reached(worker);
     note_poll(worker, reads && !worker->is_revoking);
     note_ended_loads(worker);
     bool served_all = crew->source->ops->poll(crew->source, worker->needs_tending ? 0 : timeout_ms, reads);
@@ -237,34 +285,19 @@ void wr_worker_step(wr_worker *worker, int timeout_ms) {
 void wr_worker_stop(wr_worker *worker, int64_t deadline_ms) {
     worker->is_stopping = worker->needs_tending = true;
     worker->stop_deadline_ms = deadline_ms;
+    hurry_before(worker, worker->is_revoking && worker->revoke_deadline_ms < deadline_ms
+                             ? worker->revoke_deadline_ms
+                             : deadline_ms);
     for (size_t i = 0; i < worker->lane_count; i++) worker->lanes[i]->leaving = true;
-}
-
-void wr_worker_stats(wr_worker *worker, wr_stats *out) {
-    wr_source *source = worker->crew.source;
-    *out = worker->crew.context.stats;
-    out->memory_bytes = wr_crew_bytes(&worker->crew);
-    for (size_t i = 0; i < worker->lane_count; i++) {
-        const wr_lane *lane = worker->lanes[i];
-        const wr_partition *partition = &lane->partition;
-        out->partitions += lane->state != WR_LANE_VOIDED;
-        out->stopped_partitions += lane->state == WR_LANE_STOPPED;
-        for (size_t j = 0; j < partition->windows.open_count; j++)
-            out->series += partition->windows.open[j]->map.count;
-        int64_t end = lane->at_end || partition->position.next_offset < 0
-                          ? -1
-                          : source->ops->known_end(source, lane->feed);
-        if (end > partition->position.next_offset)
-            out->lag_records += (uint64_t)(end - partition->position.next_offset);
-    }
 }
 
 void wr_worker_free(wr_worker *worker) {
     for (size_t i = 0; i < worker->lane_count; i++) wr_lane_destroy(worker->lanes[i]);
     free(worker->lanes);
     if (!worker->touch_is_away) wr_job_destroy(worker->touch_job);
+    if (!worker->pacer.is_away) wr_job_destroy(worker->pacer.job);
     wr_arena_free(&worker->crew.context.arena);
     worker->lanes = NULL;
     worker->lane_count = 0;
-    worker->touch_job = NULL;
+    worker->touch_job = worker->pacer.job = NULL;
 }

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 enum { FIRST_BACKOFF_MS = 50, LONGEST_BACKOFF_MS = 3200, STORE_LOG_EVERY_MS = 5000 };
+enum { BLOCKED_FAILING_MS = 1000, BLOCKED_HANGING_MS = 5000 };
 
 static void say(const wr_lane *lane, wr_log_level level, const char *text) {
     const wr_assignment *assignment = &lane->claim.assignment;
@@ -22,6 +23,7 @@ void wr_backoff_fail(wr_backoff *backoff, int64_t steady_ms) {
 }
 
 void wr_crew_note_store_failure(wr_crew *crew, const wr_job *job) {
+    if (job->status == WR_BUSY) return;
     crew->context.stats.retries++;
     if (crew->steady_ms < crew->store_quiet_until_ms) return;
     crew->store_quiet_until_ms = crew->steady_ms + STORE_LOG_EVERY_MS;
@@ -54,6 +56,8 @@ wr_lane *wr_lane_create(wr_crew *crew, wr_feed *feed, wr_goal *goal) {
         (wr_lane){.crew = crew, .feed = feed, .goal = goal, .claim = claim, .job = job, .job_is_due = true};
     wr_partition_init(&lane->partition, &crew->context, &claim.assignment, feed->topic_partitions);
     lane->sealed = lane->partition.position;
+    lane->stored_offset = -1;
+    lane->assigned_ms = crew->context.now_ms;
     feed->reader = lane;
     set_goal_state(lane, WR_GOAL_READING);
     return lane;
@@ -74,7 +78,7 @@ static void drop_holdings(wr_lane *lane) {
     lane->sealed_bytes = lane->stored_series_bytes = 0;
     if (!lane->job_is_away) wr_job_destroy(lane->job);
     lane->job = NULL;
-    lane->job_is_away = lane->job_is_due = lane->wants_touch = false;
+    lane->job_is_away = lane->job_is_due = lane->wants_touch = lane->is_full = false;
 }
 
 void wr_lane_void(wr_lane *lane) {
@@ -177,6 +181,7 @@ static void take_claim(wr_lane *lane) {
     const wr_checkpoint *checkpoint = &lane->job->checkpoint;
     lane->sequence = checkpoint->sequence;
     lane->sealed = lane->partition.position = checkpoint->position;
+    lane->stored_offset = checkpoint->position.next_offset;
     lane->state = WR_LANE_RESTORING;
     if (lane->goal && checkpoint->position.next_offset < lane->goal->end) reopen_goal(lane);
     if (checkpoint->pipeline_has_commits) lane->crew->shared->may_commit = true;
@@ -195,6 +200,9 @@ static void take_commit(wr_lane *lane) {
     }
     crew->stored_series_bytes += lane->stored_series_bytes = bytes;
 
+    lane->batch_rows = 0;
+    lane->stored_offset = summary->next_offset;
+    lane->last_flush_ms = crew->context.now_ms;
     crew->context.stats.flushes++;
     crew->context.stats.rows += summary->rows;
     if (summary->next_offset >= 0) crew->source->ops->mirror(crew->source, lane->feed, summary->next_offset);
@@ -205,17 +213,25 @@ void wr_lane_take_job(wr_lane *lane) {
     lane->job_is_away = false;
     if (lane->job->status != WR_OK) {
         wr_crew_note_store_failure(lane->crew, lane->job);
+        if (lane->job->status == WR_BUSY) lane->store_backoff.failures = 0;
         wr_backoff_fail(&lane->store_backoff, lane->crew->steady_ms);
         lane->job_is_due = true;
+        lane->queued_ms = lane->crew->steady_ms;
         return;
     }
     lane->store_backoff = (wr_backoff){0};
+    lane->first_sent_ms = 0;
     if (lane->job->voided)
         wr_lane_void(lane);
     else if (lane->job->kind == WR_JOB_CLAIM)
         take_claim(lane);
     else
         take_commit(lane);
+}
+
+bool wr_lane_is_blocked(const wr_lane *lane) {
+    int64_t limit_ms = lane->store_backoff.failures ? BLOCKED_FAILING_MS : BLOCKED_HANGING_MS;
+    return lane->first_sent_ms && lane->crew->steady_ms - lane->first_sent_ms >= limit_ms;
 }
 
 static void report_goal(wr_lane *lane) {
@@ -239,21 +255,25 @@ static void send_job(wr_lane *lane) {
     lane->job->claim = lane->claim;
     lane->job_is_due = false;
     lane->job_is_away = true;
+    lane->slot = WR_SLOT_NONE;
+    if (!lane->first_sent_ms) lane->first_sent_ms = lane->crew->steady_ms;
     host->submit(host->user, lane->job);
 }
 
 void wr_lane_tend(wr_lane *lane) {
     wr_crew *crew = lane->crew;
-    if (lane->leaving) wr_lane_stop_reading(lane);
+    /* A full lane holds up its worker, which costs no second fetch. A blocked one would do so for long. */
+    if (lane->leaving || (lane->is_full && wr_lane_is_blocked(lane))) wr_lane_stop_reading(lane);
     wr_lane_resume(lane);
     /* A claim sent late would only take the partition from its next owner. */
     if (lane->leaving && lane->state == WR_LANE_CLAIMING) lane->job_is_due = false;
     if (crew->steady_ms >= lane->processor_backoff.until_ms) {
         if (lane->state == WR_LANE_RESTORING && !lane->leaving) restore(lane);
-        if (lane->state == WR_LANE_RUNNING && !lane->leaving && !lane->is_reading)
+        if (lane->state == WR_LANE_RUNNING && !lane->leaving && !lane->is_reading && !lane->is_full)
             wr_lane_start_reading(lane);
     }
     wr_lane_seal_if_due(lane);
-    if (lane->job_is_due && crew->steady_ms >= lane->store_backoff.until_ms) send_job(lane);
+    if (lane->job_is_due && crew->steady_ms >= lane->store_backoff.until_ms && !wr_lane_awaits_slot(lane))
+        send_job(lane);
     if (lane->goal) report_goal(lane);
 }

@@ -27,6 +27,7 @@ typedef struct wr_crew {
     wr_shared *shared;
     int64_t steady_ms;
     size_t memory_share;
+    size_t allowance; /* the rows of one batch under the write budget; 0 without one */
     size_t sealed_bytes, stored_series_bytes;
     int64_t store_quiet_until_ms; /* one line about an outage serves all lanes */
     wr_error first_stop;          /* why the first lane stopped */
@@ -45,6 +46,9 @@ typedef struct wr_backoff {
     int64_t until_ms;
     int failures;
 } wr_backoff;
+
+/* A batch's place in the write budget. */
+typedef enum wr_booking { WR_SLOT_NONE, WR_SLOT_ASKED, WR_SLOT_BOOKED } wr_booking;
 
 typedef struct wr_lane {
     wr_partition partition;
@@ -71,6 +75,18 @@ typedef struct wr_lane {
     bool job_is_away, job_is_due; /* due: to be sent, or sent again */
     size_t sealed_bytes, stored_series_bytes;
     wr_backoff store_backoff;
+    int64_t first_sent_ms; /* of a job that has yet to succeed, else 0 */
+
+    bool is_full;                     /* it holds an allowance that is not sealed */
+    size_t ended_rows, staged_before; /* see wr_lane_note_fill */
+    size_t batch_rows;
+    wr_booking slot;
+    int64_t queued_ms, slot_ms;
+
+    /* For the statistics, by the wall clock. */
+    int64_t assigned_ms, last_record_ms, last_flush_ms;
+    int64_t stored_offset;
+    uint64_t sealed_records, recent_records;
 } wr_lane;
 
 static inline size_t wr_crew_bytes(const wr_crew *crew) {
@@ -81,6 +97,11 @@ static inline bool wr_lane_is_busy(const wr_lane *lane) {
     return lane->job_is_away || lane->job_is_due;
 }
 
+static inline bool wr_lane_awaits_slot(const wr_lane *lane) {
+    return lane->job_is_due && lane->crew->allowance > 0 && lane->batch_rows > 0 &&
+           (lane->slot != WR_SLOT_BOOKED || lane->crew->steady_ms < lane->slot_ms);
+}
+
 void wr_backoff_fail(wr_backoff *backoff, int64_t steady_ms);
 void wr_crew_note_store_failure(wr_crew *crew, const wr_job *job);
 
@@ -88,6 +109,8 @@ void wr_crew_note_store_failure(wr_crew *crew, const wr_job *job);
 wr_lane *wr_lane_create(wr_crew *crew, wr_feed *feed, wr_goal *goal);
 void wr_lane_tend(wr_lane *lane);
 void wr_lane_take_job(wr_lane *lane);
+/* Its store has been failing, or hanging, for longer than a mishap would take. */
+bool wr_lane_is_blocked(const wr_lane *lane);
 void wr_lane_void(wr_lane *lane);
 void wr_lane_stop(wr_lane *lane, const char *format, ...) WR_PRINTF(2, 3);
 /* Waits and tries again after a passing failure; stops the lane after any other. */
@@ -107,6 +130,8 @@ void wr_lane_interrupt(wr_lane *lane);
 
 /* schedule.c: when to seal. */
 void wr_lane_seal_if_due(wr_lane *lane);
+/* Under a write budget, after a record: brings `is_full` up to date, and returns it. */
+bool wr_lane_note_fill(wr_lane *lane);
 /* Nothing is left that the lane could still store. */
 bool wr_lane_is_drained(const wr_lane *lane);
 /* Records were read that no batch holds yet. */

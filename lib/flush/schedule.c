@@ -21,11 +21,35 @@ bool wr_lane_is_drained(const wr_lane *lane) {
     return !lane->crew->shared->may_commit || !(wr_lane_is_dirty(lane) || must_spill_to_finish(lane));
 }
 
+static size_t count_ended_rows(const wr_partition *partition) {
+    size_t rows = 0;
+    for (size_t i = 0; i < partition->windows.open_count; i++) {
+        const wr_window *window = partition->windows.open[i];
+        if (wr_window_end_ms(window) <= partition->position.watermark_ms) rows += window->map.count;
+    }
+    return rows;
+}
+
+/* Open windows are not rows yet. Windows change only as the stage is emptied into them, which is done
+ * early when it could fill the batch. What finds no memory stays staged, for the next seal to report. */
+bool wr_lane_note_fill(wr_lane *lane) {
+    const wr_crew *crew = lane->crew;
+    wr_partition *partition = &lane->partition;
+    size_t other_rows = partition->unsealed_letters + wr_partition_pending_rows(partition);
+    size_t staged = partition->staged.size / sizeof(wr_staged);
+    if (staged > 0 && lane->has_state && lane->ended_rows + other_rows + staged >= crew->allowance)
+        wr_partition_settle(partition);
+    if (partition->staged.size <= lane->staged_before) lane->ended_rows = count_ended_rows(partition);
+    lane->staged_before = partition->staged.size;
+    return lane->is_full = lane->ended_rows + other_rows >= crew->allowance && crew->shared->may_commit;
+}
+
 static void seal(wr_lane *lane, bool spill) {
     wr_crew *crew = lane->crew;
     wr_stats *stats = &crew->context.stats;
     wr_sealed *sealed = &lane->job->sealed;
     int64_t started_us = crew->host.steady_us(crew->host.user);
+    size_t other_rows = wr_partition_pending_rows(&lane->partition) + lane->partition.unsealed_letters;
     wr_status status = wr_partition_seal(&lane->partition, spill, sealed);
     if (status != WR_OK) {
         wr_lane_fail(lane, status);
@@ -36,7 +60,12 @@ static void seal(wr_lane *lane, bool spill) {
     lane->sealed = sealed->batch.position;
     lane->job->kind = WR_JOB_COMMIT;
     lane->job_is_due = true;
-    lane->wants_spill = lane->wants_touch = false;
+    lane->batch_rows = other_rows;
+    for (const wr_window *window = sealed->windows; window; window = window->next)
+        lane->batch_rows += window->map.count;
+    lane->queued_ms = crew->steady_ms;
+    lane->sealed_records += sealed->summary.records;
+    lane->wants_spill = lane->wants_touch = lane->is_full = false;
     lane->dirty_since_ms = 0;
     crew->sealed_bytes += lane->sealed_bytes = sealed->bytes;
     stats->spills += spill && lane->state != WR_LANE_FINISHED;
@@ -60,7 +89,7 @@ static bool is_seal_due(wr_lane *lane) {
     const wr_crew *crew = lane->crew;
     const wr_windows *windows = &lane->partition.windows;
     bool dirty = wr_lane_is_dirty(lane);
-    if (lane->wants_spill || must_spill_to_finish(lane)) return true;
+    if (lane->wants_spill || lane->is_full || must_spill_to_finish(lane)) return true;
     if (dirty && (lane->leaving || lane->state != WR_LANE_RUNNING)) return true;
     if (dirty && crew->steady_ms - lane->dirty_since_ms >= crew->context.config->checkpoint_interval_ms)
         return true;
@@ -83,6 +112,7 @@ void wr_lane_seal_if_due(wr_lane *lane) {
     }
     if (wr_lane_is_dirty(lane) && !lane->dirty_since_ms) lane->dirty_since_ms = crew->steady_ms;
     if (partition->windows.open_count > MOST_OPEN_WINDOWS) lane->wants_spill = true;
+    lane->is_full = crew->allowance > 0 && wr_lane_note_fill(lane);
     if (wr_lane_is_busy(lane)) return;
     if (!crew->shared->may_commit) {
         if (partition->unsealed_records == 0 && lane->state != WR_LANE_STOPPED && passed_window_end(lane))

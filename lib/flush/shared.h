@@ -1,4 +1,4 @@
-/* What all workers of one pipeline share with each other and with its supervisor. */
+/* What all workers of one pipeline share with each other and with its keeper. */
 #ifndef WR_FLUSH_SHARED_H
 #define WR_FLUSH_SHARED_H
 
@@ -27,6 +27,8 @@ typedef struct wr_shared {
      * right and run again. */
     _Atomic bool may_commit;
     _Atomic uint64_t early_rejects;
+
+    _Atomic int64_t write_budget; /* rows a second, as last heard; 0 for none */
 
     wr_goal *goals; /* of a bounded run */
     size_t goal_count;

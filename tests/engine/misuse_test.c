@@ -63,12 +63,11 @@ static void an_incomplete_processor_is_refused(void **state) {
 static void calls_out_of_order_are_refused(void **state) {
     (void)state;
     assert_misuse(wr_engine_wait(engine, 0, &error), "not been started");
-    assert_misuse(wr_engine_start(engine, &error), "no pipeline");
     assert_ok(add(wr_statsd_processor(), NAMED));
     assert_ok(wr_engine_start(engine, NULL));
     assert_misuse(wr_engine_start(engine, &error), "once");
-    assert_misuse(add(wr_statsd_processor(), NAMED "pipeline=q"), "before");
     assert_misuse(wr_engine_wait(engine, -1, &error), "postgres");
+    assert_misuse(add(wr_statsd_processor(), NAMED "pipeline=q"), "stopped");
 }
 
 #define WITH_ENGINE(test) cmocka_unit_test_setup_teardown(test, create_engine, destroy_engine)

@@ -148,9 +148,16 @@ static wr_status touch(wr_store *base, wr_touch *touches, size_t count, wr_error
     return reply(store, error);
 }
 
+static wr_status pace(wr_store *base, const char *pipeline, wr_pace *visit, wr_error *error) {
+    (void)pipeline;
+    sim_store *store = (sim_store *)base;
+    if (arrives(store)) wr_ledger_visit(&store->database->tables.budget, store->now_ms, visit);
+    return reply(store, error);
+}
+
 sim_store database_connect(sim_database *database, wr_window_sizes sizes) {
-    static const wr_store_ops ops = {.claim = claim, .commit = commit, .touch = touch};
-    return (sim_store){{.ops = &ops}, database, sizes, CALL_SUCCEEDS};
+    static const wr_store_ops ops = {.claim = claim, .commit = commit, .touch = touch, .pace = pace};
+    return (sim_store){{.ops = &ops}, database, sizes, CALL_SUCCEEDS, 0};
 }
 
 void database_admit_straggler(sim_database *database) {

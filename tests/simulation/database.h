@@ -3,6 +3,7 @@
 #define TESTS_SIMULATION_DATABASE_H
 
 #include "base/arena.h"
+#include "flush/ledger.h"
 #include "flush/store.h"
 
 enum { MOST_PARTITIONS = 3, MOST_SERIES = 16 };
@@ -47,6 +48,7 @@ typedef struct sim_tables {
     sim_checkpoint checkpoints[MOST_PARTITIONS];
     sim_series series[MOST_SERIES];
     size_t series_count;
+    wr_ledger budget;
 } sim_tables;
 
 /* All zero is an empty database. */
@@ -64,6 +66,7 @@ typedef struct sim_store {
     sim_database *database;
     wr_window_sizes sizes;
     sim_fate fate; /* of the next call */
+    int64_t now_ms;
 } sim_store;
 
 sim_store database_connect(sim_database *database, wr_window_sizes sizes);

@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { SEEDS = 10000, FLAWED_SEEDS = 200, HUNG_AFTER_CPU_S = 10 };
+enum { SEEDS = 10000, FLAWED_SEEDS = 2000, HUNG_AFTER_CPU_S = 10 };
 
 typedef struct progress {
     uint64_t seed;

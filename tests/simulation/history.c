@@ -1,7 +1,7 @@
 /* A history has four acts: faults, recovery, a clean stop, and a bounded run that leaves only rows. */
 #include "simulation/world.h"
 
-enum { MOST_FAULTY_TICKS = 140, PATIENCE_MS = 40000, SESSION_TIMEOUT_MS = 1500 };
+enum { MOST_FAULTY_TICKS = 140, PATIENCE_MS = 40000, SESSION_TIMEOUT_MS = 1500, AMPLE_BUDGET = 400 };
 #define YEAR_MS INT64_C(31536000000)
 
 /* Each history has its own mix, since a fault that is always there can hide another. */
@@ -25,6 +25,11 @@ static void roll_back(sim_world *world) {
         world->members[i].connection_is_dead = world->members[i].saw_rollback = true;
 }
 
+static void set_budget(sim_world *world, int64_t rate) {
+    wr_ledger_visit(&world->database.tables.budget, world->now_ms,
+                    &(wr_pace){.setting = WR_UNCHANGED, .new_rate = rate});
+}
+
 static void disturb_servers(sim_world *world) {
     int32_t partition = (int32_t)pick(world, 0, world->partitions - 1);
     if (pick(world, 0, 9) == 0) world->replica = world->database.tables;
@@ -36,6 +41,7 @@ static void disturb_servers(sim_world *world) {
         world->database_down_until_ms = world->now_ms + pick(world, 0, 5000);
     if (strikes(world, BROKER_OUTAGE, 60)) world->broker_down_until_ms = world->now_ms + pick(world, 0, 3000);
     if (strikes(world, REBALANCE, 15)) broker_rebalance(world);
+    if (strikes(world, WRITE_BUDGET, 20)) set_budget(world, pick(world, 0, pick(world, 1, 60)));
     broker_delete_applied_records(world, partition);
 }
 
@@ -80,6 +86,9 @@ static void suffer_faults(sim_world *world) {
 /* Processes stay as the faults left them, unless only an operator could get them to read on. */
 static void end_faults(sim_world *world) {
     trace(world, "the faults end");
+    /* With little memory each record may be a batch, and booking them all would take too long. */
+    if (world->database.tables.budget.rate > 0)
+        set_budget(world, world->faults >> SMALL_MEMORY & 1 ? 0 : AMPLE_BUDGET);
     world->faults = 0;
     admit_straggler(world);
     bool any_runs = false;

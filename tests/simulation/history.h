@@ -22,6 +22,7 @@
     X(BAD_PART)                                                                                              \
     X(PASSING_FAILURE)                                                                                       \
     X(LASTING_FAILURE)                                                                                       \
+    X(WRITE_BUDGET)                                                                                          \
     X(FREEZE)                                                                                                \
     /* Only the rest may cost a series a second row in a window. */                                          \
     X(LATE_DATA)                                                                                             \

@@ -112,11 +112,12 @@ static sim_fate pick_fate(sim_member *member) {
 }
 
 static void run_job(sim_member *member, sim_job *away) {
-    static const char *const kinds[] = {"claim", "commit", "touch"};
+    static const char *const kinds[] = {"claim", "commit", "touch", "pace"};
     sim_world *world = member->world;
     wr_job *job = away->job;
     uint64_t lost_before = connections_lost(member);
     member->store.fate = pick_fate(member);
+    member->store.now_ms = world->now_ms;
     ration_memory(member);
     wr_job_run(job, &member->store.store);
     stop_failing_allocations();
@@ -173,7 +174,8 @@ void member_step(sim_member *member) {
     sim_world *world = member->world;
     if (!member->is_running || world->now_ms < member->frozen_until_ms) return;
     run_due_jobs(member);
-    /* As the supervisor does, now and then. */
+    /* As the keeper does, now and then. */
+    if (world->now_ms % 4 == 0) member->shared.write_budget = world->database.tables.budget.rate;
     if (!member->shared.may_commit && database_has_commits(&world->database) && pick(world, 0, 3) == 0)
         member->shared.may_commit = true;
     ration_memory(member);
