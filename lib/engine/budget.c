@@ -3,7 +3,8 @@
 #include "partition/seal.h"
 
 static size_t spillable_bytes(const wr_lane *lane) {
-    return lane->partition.windows.bytes + lane->partition.letters.size;
+    return lane->partition.windows.bytes + lane->partition.letters.size +
+           wr_effects_bytes(lane->partition.effects);
 }
 
 static size_t held_bytes(const wr_crew *crew) {

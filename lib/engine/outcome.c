@@ -24,6 +24,8 @@ static wr_status read_progress(void *argument, wr_store *store, wr_error *error)
 static wr_status prepare(void *argument, wr_store *store, wr_error *error) {
     wr_pipeline *pipeline = argument;
     WR_TRY(store->ops->prepare(store, pipeline->config, error));
+    if (store->ops->prepare_outputs)
+        WR_TRY(store->ops->prepare_outputs(store, &pipeline->shared.outputs, error));
     return read_progress(pipeline, store, error);
 }
 

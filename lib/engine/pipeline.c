@@ -19,6 +19,7 @@ static void release(wr_pipeline *pipeline) {
     wr_event_close(pipeline->wake_fd);
     wr_event_close(pipeline->stop.fd);
     wr_buffer_free(&pipeline->meters);
+    wr_outputs_free(&pipeline->shared.outputs);
     free(pipeline->members);
     free(pipeline->progress);
     free(pipeline->first_sequences);
@@ -29,7 +30,8 @@ static void release(wr_pipeline *pipeline) {
 
 static wr_status fill(wr_pipeline *pipeline, const wr_config *config, wr_error *error) {
     pipeline->members = calloc((size_t)config->threads, sizeof *pipeline->members);
-    if (!pipeline->members || wr_config_copy(&pipeline->config, config) != WR_OK)
+    if (!pipeline->members || wr_config_copy(&pipeline->config, config) != WR_OK ||
+        wr_outputs_init(&pipeline->shared.outputs, &pipeline->processor) != WR_OK)
         return wr_fail_no_memory(error);
     pipeline->config->logger = pipeline->engine->config->logger;
     pipeline->config->writers = pipeline->engine->config->writers;

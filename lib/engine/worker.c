@@ -144,7 +144,11 @@ void wr_worker_set_memory(wr_worker *worker, size_t memory_share) {
 wr_status wr_worker_init(wr_worker *worker, const wr_config *config, const wr_processor *processor,
                          const wr_host *host, wr_source *source, wr_shared *shared, size_t memory_share) {
     *worker = (wr_worker){
-        .crew = {.context = {.config = config, .processor = processor},
+        .crew = {.context = {.config = config,
+                             .processor = processor,
+                             .outputs = &shared->outputs,
+                             .find_header = source->find_header,
+                             .header_source = source},
                  .host = *host,
                  .source = source,
                  .shared = shared},

@@ -205,6 +205,7 @@ static void take_commit(wr_lane *lane) {
     lane->last_flush_ms = crew->context.now_ms;
     crew->context.stats.flushes++;
     crew->context.stats.rows += summary->rows;
+    crew->context.stats.rejects += summary->refused_rows;
     if (summary->next_offset >= 0) crew->source->ops->mirror(crew->source, lane->feed, summary->next_offset);
     if (crew->context.processor->flushed) crew->context.processor->flushed(summary, lane->partition.state);
 }

@@ -49,7 +49,6 @@ static void seal(wr_lane *lane, bool spill) {
     wr_stats *stats = &crew->context.stats;
     wr_sealed *sealed = &lane->job->sealed;
     int64_t started_us = crew->host.steady_us(crew->host.user);
-    size_t other_rows = wr_partition_pending_rows(&lane->partition) + lane->partition.unsealed_letters;
     wr_status status = wr_partition_seal(&lane->partition, spill, sealed);
     if (status != WR_OK) {
         wr_lane_fail(lane, status);
@@ -60,9 +59,7 @@ static void seal(wr_lane *lane, bool spill) {
     lane->sealed = sealed->batch.position;
     lane->job->kind = WR_JOB_COMMIT;
     lane->job_is_due = true;
-    lane->batch_rows = other_rows;
-    for (const wr_window *window = sealed->windows; window; window = window->next)
-        lane->batch_rows += window->map.count;
+    lane->batch_rows = sealed->summary.rows + sealed->summary.dead_letters + sealed->summary.messages;
     lane->queued_ms = crew->steady_ms;
     lane->sealed_records += sealed->summary.records;
     lane->wants_spill = lane->wants_touch = lane->is_full = false;
@@ -95,6 +92,7 @@ static bool is_seal_due(wr_lane *lane) {
         return true;
     if (lane->state == WR_LANE_STOPPED || !passed_window_end(lane)) return false;
     if (dirty || wr_windows_have_ended(windows, lane->partition.position.watermark_ms)) return true;
+    if (crew->context.processor->in_transaction) return true; /* the hook is owed every window's end */
     lane->wants_touch = true;
     return false;
 }

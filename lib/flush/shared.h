@@ -2,6 +2,8 @@
 #ifndef WR_FLUSH_SHARED_H
 #define WR_FLUSH_SHARED_H
 
+#include "partition/outputs.h"
+
 #include <stdatomic.h>
 #include <windrow/base.h>
 
@@ -29,6 +31,8 @@ typedef struct wr_shared {
     _Atomic uint64_t early_rejects;
 
     _Atomic int64_t write_budget; /* rows a second, as last heard; 0 for none */
+
+    wr_outputs outputs;
 
     wr_goal *goals; /* of a bounded run */
     size_t goal_count;

@@ -56,6 +56,7 @@ typedef struct wr_source_ops {
 struct wr_source {
     const wr_source_ops *ops;
     wr_source_listener listener;
+    wr_text (*find_header)(void *source, const char *name); /* of the record in hand; may be NULL */
 };
 
 #endif

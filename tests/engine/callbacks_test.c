@@ -71,8 +71,16 @@ static void flushed(const wr_flush *flush, void *state) {
     last_flush = *flush;
 }
 
-static const wr_processor processor = {
-    WR_PROCESSOR_VERSION, calls, number, assigned, revoked, lost, save, restore, window_closed, flushed};
+static const wr_processor processor = {.version = WR_PROCESSOR_VERSION,
+                                       .user = calls,
+                                       .record = number,
+                                       .assigned = assigned,
+                                       .revoked = revoked,
+                                       .lost = lost,
+                                       .save = save,
+                                       .restore = restore,
+                                       .window_closed = window_closed,
+                                       .flushed = flushed};
 
 /* Leaves two records in a snapshot, and the partition revoked. */
 static int store_two_records(void **state) {

@@ -10,7 +10,7 @@ target_link_libraries(engine_threads_test PRIVATE engine_servers)
 target_link_libraries(engine_server_allocation_test PRIVATE engine_servers failing_allocations)
 
 # The suites that ThreadSanitizer runs.
-set(threaded_suites engine_threads_test codec_producer_test)
+set(threaded_suites engine_threads_test codec_producer_test cache_threads_test cache_engine_test)
 add_custom_target(threaded_suites DEPENDS ${threaded_suites})
 set_property(TEST ${threaded_suites} APPEND PROPERTY LABELS threaded)
 add_library(c11_threads OBJECT engine/c11_threads.c)

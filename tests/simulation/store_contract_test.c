@@ -1,7 +1,9 @@
-/* What the simulation assumes of a store, checked on the simulated one and on Postgres alike. */
+/* What the simulation assumes of a store, checked on the simulated one, a user's and Postgres alike. */
+#include "engine/own_store.h"
 #include "partition/order.h"
 #include "postgres/fixture.h"
 #include "simulation/database.h"
+#include "stores/map_store.h"
 
 #include <inttypes.h>
 
@@ -11,6 +13,7 @@ static struct {
     wr_store *store;
     sim_database database;
     sim_store simulated;
+    map_store map;
 } subject;
 
 static int open_simulated(void **state) {
@@ -27,6 +30,19 @@ static int close_simulated(void **state) {
     return 0;
 }
 
+static int open_own(void **state) {
+    (void)state;
+    map_store_init(&subject.map);
+    return wr_own_store_create(&subject.store, &subject.map.driver, -1, NULL);
+}
+
+static int close_own(void **state) {
+    (void)state;
+    subject.store->ops->destroy(subject.store);
+    subject.map = (map_store){0};
+    return 0;
+}
+
 static int open_postgres(void **state) {
     (void)state;
     const wr_config *config = config_with(NULL);
@@ -37,6 +53,11 @@ static int open_postgres(void **state) {
 
 /* The sum of the rows that a user would see, and the number of dead letters. */
 static void assert_stored(int64_t expected_sum, int64_t expected_letters) {
+    if (subject.map.driver.user) {
+        assert_int_equal(subject.map.sum, expected_sum);
+        assert_int_equal(subject.map.dead_letters, expected_letters);
+        return;
+    }
     if (subject.store != &subject.simulated.store) {
         assert_sql("SELECT coalesce(sum(sum), 0) FROM windrow.metrics", format("%" PRId64, expected_sum));
         assert_sql("SELECT count(*) FROM windrow.dead_letters", format("%" PRId64, expected_letters));
@@ -90,8 +111,15 @@ static bool commits(int32_t partition, char owner, int64_t sequence, int64_t amo
     wr_batch_row row = {wr_series_id_of("p", wr_buffer_text(&identity)), entry};
     wr_batch_window window = {NOON, MINUTE, &row, 1};
     wr_dead_letter letter = {sequence, -1, wr_str("key"), wr_str("payload"), wr_str("reason")};
-    wr_batch batch = {
-        sequence, position_of(sequence), snapshot_of(sequence), &window, 1, &row, sequence == 1, &letter, 1};
+    wr_batch batch = {.sequence = sequence,
+                      .position = position_of(sequence),
+                      .snapshot = snapshot_of(sequence),
+                      .windows = &window,
+                      .window_count = 1,
+                      .new_series = &row,
+                      .new_series_count = sequence == 1,
+                      .dead_letters = &letter,
+                      .dead_letter_count = 1};
     wr_claim held = claim_of(partition, owner);
     bool voided = false;
     assert_ok(subject.store->ops->commit(subject.store, &held, &batch, &voided, NULL));
@@ -231,6 +259,7 @@ static void touches_succeed_or_fail_one_by_one(void **state) {
 int main(void) {
     const struct CMUnitTest simulated[] = CONTRACT(open_simulated, close_simulated);
     const struct CMUnitTest postgres[] = CONTRACT(open_postgres, clean_up);
-    int failures = cmocka_run_group_tests(simulated, NULL, NULL);
+    const struct CMUnitTest own[] = CONTRACT(open_own, close_own);
+    int failures = cmocka_run_group_tests(simulated, NULL, NULL) + cmocka_run_group_tests(own, NULL, NULL);
     return failures + cmocka_run_group_tests(postgres, create_database, drop_database);
 }
