@@ -143,8 +143,8 @@ static wr_status maintain(void *link, const char *pipeline, wr_error *error) {
         say("no longer paused");
         self->refused_s = 0;
     }
-    if (now_s - self->ids_expired_s < EXPIRE_IDS_EVERY_S) return unlock(self, WR_OK);
-    self->ids_expired_s = now_s;
+    if (now_s < self->expire_ids_at_s) return unlock(self, WR_OK);
+    self->expire_ids_at_s = now_s + EXPIRE_IDS_EVERY_S;
     return unlock(self, notebook_expire_ids(&self->notebook, error));
 }
 

@@ -40,7 +40,7 @@ typedef struct bridge {
     command command;
     bytes scratch;
     double refused_s; /* when Redis last had no room; 0 once it has had room for a while */
-    double ids_expired_s;
+    double expire_ids_at_s;
 } bridge;
 
 static inline void copy_stamp(char to[WR_STAMP_BYTES], const char *stamp) {

@@ -64,6 +64,7 @@ static char *read_password(const char *path) {
 
 static void connect_servers(bridge *self, const wr_config *config) {
     wr_error error;
+    check(wr_config_check_postgres(config, &error), &error);
     check(redis_set_address(&self->redis, wr_config_get(config, "sidekiq.redis", 0), &error), &error);
     const char *password = getenv("REDIS_PASSWORD");
     if (password_file) {

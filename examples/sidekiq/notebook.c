@@ -35,10 +35,6 @@ static wr_status hang_up(notebook *book, const char *reason, wr_error *error) {
 
 static wr_status connect_once(notebook *book, wr_error *error) {
     if (book->connection) return WR_OK;
-    /* libpq's own complaint may quote the password. */
-    PQconninfoOption *parsed = PQconninfoParse(book->conninfo, NULL);
-    if (!parsed) return fail(error, WR_MISUSE, "--postgres is not a libpq connection string or URI");
-    PQconninfoFree(parsed);
     number_text seconds = spell((book->timeout_ms + 999) / 1000);
     const char *names[] = {"connect_timeout", "fallback_application_name", "dbname", NULL};
     const char *values[] = {seconds.text, "windrow-sidekiq", book->conninfo, NULL};
