@@ -44,7 +44,8 @@ static void init_locks(wr_cache *cache) {
 }
 
 static wr_status start(wr_cache *cache, wr_error *error) {
-    if (getentropy(&cache->seed, sizeof cache->seed) != 0)
+    /* A manual cache keeps the seed 0, so that a test runs the same way every time. */
+    if (!cache->options.is_manual && getentropy(&cache->seed, sizeof cache->seed) != 0)
         return wr_fail(error, WR_FAILED, "no random bytes for a cache: %m");
     cache->tombstone = calloc(1, sizeof *cache->tombstone);
     if (!cache->tombstone || !wr_cache_rebuild_index(cache)) return wr_fail_no_memory(error);

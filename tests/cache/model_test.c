@@ -48,11 +48,12 @@ static void live(uint64_t seed, int steps, bool has_outages) {
         for (int i = 0; i < 8; i++) look_up(&seed, now_ms);
         wr_cache_tend(cache, now_ms += below(&seed, 3000));
     }
-    shelf.is_away = false;
-    settle(&now_ms);
 }
 
 static void assert_all_is_right(void) {
+    int64_t later_ms = START_MS + DAY_MS;
+    shelf.is_away = false;
+    settle(&later_ms);
     for (int key = 0; key < KEYS; key++)
         assert_int_equal(total_at(key, START_MS), expected_total(key, START_MS));
 }
