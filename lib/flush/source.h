@@ -5,6 +5,8 @@
 #ifndef WR_FLUSH_SOURCE_H
 #define WR_FLUSH_SOURCE_H
 
+#include "base/buffer.h"
+
 #include <windrow/processor.h>
 
 /* An assigned partition. The source owns it, from `assigned` until `release`. */
@@ -57,6 +59,7 @@ struct wr_source {
     const wr_source_ops *ops;
     wr_source_listener listener;
     wr_text (*find_header)(void *source, const char *name); /* of the record in hand; may be NULL */
+    void (*copy_headers)(wr_source *source, wr_buffer *to); /* as flush/headers.h does; may be NULL */
 };
 
 #endif
