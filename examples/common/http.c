@@ -105,8 +105,8 @@ static unsigned make_room_for_connections(rlim_t wanted) {
 static struct MHD_Daemon *start_daemon(http_server *server, const wr_config *config) {
     unsigned threads = wr_config_get_number(config, "http.threads");
     unsigned connections = make_room_for_connections(wr_config_get_number(config, "http.max_connections"));
-    unsigned flags = MHD_USE_EPOLL_INTERNAL_THREAD | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME |
-                     MHD_USE_TURBO;
+    unsigned flags =
+        MHD_USE_EPOLL_INTERNAL_THREAD | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_TURBO;
     /* clang-format off */
     return MHD_start_daemon(flags, 0, NULL, NULL, http_on_progress, NULL,
                             MHD_OPTION_THREAD_POOL_SIZE, threads > 1 ? threads : 0,

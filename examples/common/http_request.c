@@ -50,7 +50,8 @@ void http_respond(http_request *request, unsigned status, const char *content_ty
         if (content_type) MHD_add_response_header(response, "Content-Type", content_type);
         for (int i = 0; i < request->header_count; i++)
             MHD_add_response_header(response, request->headers[i].name, request->headers[i].value);
-        if (request->connection->server->is_stopping) MHD_add_response_header(response, "Connection", "close");
+        if (request->connection->server->is_stopping)
+            MHD_add_response_header(response, "Connection", "close");
     }
     request->response = response;
     request->status = status;
@@ -111,7 +112,8 @@ static bool grow_body(http_request *request, size_t needed) {
     size_t capacity = MIN(MAX(needed, 2 * request->body_capacity), request->route->max_body_bytes);
     size_t more = capacity - request->body_capacity;
     request->body_capacity = capacity;
-    char *body = (server->body_bytes += more) <= server->body_memory ? realloc(request->body, capacity) : NULL;
+    size_t all_bodies = atomic_fetch_add(&server->body_bytes, more) + more;
+    char *body = all_bodies <= server->body_memory ? realloc(request->body, capacity) : NULL;
     if (body) request->body = body;
     return body != NULL;
 }
@@ -121,7 +123,8 @@ static void take_data(http_request *request, const char *data, size_t size) {
     if (needed > request->route->max_body_bytes) {
         refuse_size(request);
     } else if (needed > request->body_capacity && !grow_body(request, needed)) {
-        http_respond_line(request, MHD_HTTP_SERVICE_UNAVAILABLE, "too many large bodies are arriving at once");
+        http_respond_line(request, MHD_HTTP_SERVICE_UNAVAILABLE,
+                          "too many large bodies are arriving at once");
     } else {
         memcpy(request->body + request->body_size, data, size);
         request->body_size = needed;
@@ -148,9 +151,11 @@ static enum MHD_Result take_head(http_request *request, const char *method) {
     }
     const char *length = http_header(request, "Content-Length");
     unsigned long long announced = length ? strtoull(length, NULL, 10) : 0;
-    if (!request->status && request->route && announced > request->route->max_body_bytes) refuse_size(request);
+    if (!request->status && request->route && announced > request->route->max_body_bytes)
+        refuse_size(request);
     /* To answer now closes the connection, and a client that is still sending would see only a reset. */
-    bool answers_now = request->status && (announced > MOST_DISCARDED_BYTES || http_header(request, "Expect"));
+    bool answers_now =
+        request->status && (announced > MOST_DISCARDED_BYTES || http_header(request, "Expect"));
     return answers_now ? send_response(request) : MHD_YES;
 }
 

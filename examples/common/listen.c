@@ -30,7 +30,8 @@ static void announce(int listener) {
         getnameinfo((struct sockaddr *)&bound, size, host, sizeof host, port, sizeof port,
                     NI_NUMERICHOST | NI_NUMERICSERV))
         die(EXIT_FAILURE, "cannot tell which port was taken");
-    say(bound.ss_family == AF_INET6 ? "listening on http://[%s]:%s" : "listening on http://%s:%s", host, port);
+    say(bound.ss_family == AF_INET6 ? "listening on http://[%s]:%s" : "listening on http://%s:%s", host,
+        port);
 }
 
 int listen_at(const char *address) {

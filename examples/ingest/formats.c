@@ -63,7 +63,8 @@ static bool is_json(wr_text body, wr_error *problem) {
             rest.data, rest.size, JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &error);
         skip(&rest, error.position);
         if (!value)
-            return explain(problem, "the body is not JSON, at byte %zu: %s", body.size - rest.size, error.text);
+            return explain(problem, "the body is not JSON, at byte %zu: %s", body.size - rest.size,
+                           error.text);
         while (rest.size && isspace((unsigned char)*rest.data)) skip(&rest, 1);
     } while (rest.size);
     return true;

@@ -33,7 +33,8 @@ static bool decode(const intake *self, http_request *request, wr_text *body) {
     inflation result = inflate_body(own, body);
     if (result == NOT_GZIP) http_respond_line(request, 400, "the body is not whole and sound gzip");
     if (result == INFLATED_TOO_LARGE)
-        http_respond_line(request, 413, "inflated, the body is larger than the limit of %zu bytes", own->limit);
+        http_respond_line(request, 413, "inflated, the body is larger than the limit of %zu bytes",
+                          own->limit);
     return result == INFLATED;
 }
 
@@ -42,7 +43,8 @@ static bool check_form(const intake_route *route, http_request *request, wr_text
     if (body.size == 0)
         http_respond_line(request, 400, "the body is empty");
     else if (body.size >= 2 && memcmp(body.data, "\x1f\x8b", 2) == 0)
-        http_respond_line(request, 400, "the body is gzip, which needs 'Content-Encoding: gzip' and one layer");
+        http_respond_line(request, 400,
+                          "the body is gzip, which needs 'Content-Encoding: gzip' and one layer");
     else if (!route->check(body, &problem))
         http_respond_line(request, 400, "%s", problem.message);
     else

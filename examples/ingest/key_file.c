@@ -54,8 +54,9 @@ bool read_key_file(key_table *table, const wr_config *config) {
     char *text = NULL;
     size_t capacity = 0;
     ssize_t size = getdelim(&text, &capacity, '\0', file);
-    bool is_whole = feof(file) || explain(&table->problem, "%s",
-                                          size < 0 ? strerror(errno) : "it holds NUL bytes; save it as UTF-8");
+    bool is_whole =
+        feof(file) ||
+        explain(&table->problem, "%s", size < 0 ? strerror(errno) : "it holds NUL bytes; save it as UTF-8");
     if (is_whole && size > 0) read_lines(table, (char *)without_byte_order_mark(wr_str(text)).data);
     free(text);
     fclose(file);

@@ -42,7 +42,8 @@ void key_table_add(key_table *table, wr_text key, wr_text app, const char *place
     key_entry *entry = &table->entries[table->count++];
     *entry = (key_entry){.number = number};
     memcpy(entry->app.text, app.data, app.size);
-    if (!SHA256((const unsigned char *)key.data, key.size, entry->digest)) die(EXIT_FAILURE, "SHA-256 failed");
+    if (!SHA256((const unsigned char *)key.data, key.size, entry->digest))
+        die(EXIT_FAILURE, "SHA-256 failed");
 }
 
 static int compare_digests(const void *one, const void *other) {

@@ -22,7 +22,8 @@ static const program_option options[] = {
     {"keys", "FILE", "an API key and its app id on each line", .setting = "ingest.keys"},
     {"keys-query", "SQL", "a query that gives API keys and app ids", .setting = "ingest.keys_query"},
     {"postgres", "CONNINFO", "the database of that query", .setting = "postgres"},
-    {"max-body", "SIZE", "the largest body, as sent and inflated (default 1MB)", .setting = "ingest.max_body"},
+    {"max-body", "SIZE", "the largest body, as sent and inflated (default 1MB)",
+     .setting = "ingest.max_body"},
     {"spread-hot-keys", NULL, "spread a busy app over partitions, giving up its order",
      .setting = "spread_hot_keys"},
     HTTP_OPTIONS(DEFAULT_ADDRESS),
@@ -57,8 +58,10 @@ static void add_route(intake *self, char *path, const char *format, const char *
     char longest_app[MAX_APP_ID_BYTES + 1] = "", name[TOPIC_NAME_BYTES];
     memset(longest_app, 'a', MAX_APP_ID_BYTES);
     if (!topic_of_app(name, topic, longest_app))
-        die(EXIT_USAGE, "%s: a topic has 1 to 249 letters, digits, dots, underscores and hyphens, and one "
-                        "{app} may stand for 100 of them", path);
+        die(EXIT_USAGE,
+            "%s: a topic has 1 to 249 letters, digits, dots, underscores and hyphens, and one "
+            "{app} may stand for 100 of them",
+            path);
     self->routes[self->route_count++] = (intake_route){path, find_format(format), topic};
 }
 
@@ -149,8 +152,8 @@ int main(int argc, char **argv) {
     serve(&self, config);
 
     wr_producer_totals totals = totals_of(&self);
-    say("acknowledged=%" PRIu64 " failed=%" PRIu64 " refused=%" PRIu64 " spread=%" PRIu64, totals.records_sent,
-        totals.records_failed, totals.records_refused, totals.records_spread);
+    say("acknowledged=%" PRIu64 " failed=%" PRIu64 " refused=%" PRIu64 " spread=%" PRIu64,
+        totals.records_sent, totals.records_failed, totals.records_refused, totals.records_spread);
     if (totals.is_broken) die(EXIT_FAILURE, "Kafka takes nothing more from this process; start it again");
     wr_producer_destroy(self.producer);
     for (size_t i = 0; i < threads; i++) inflater_free(&self.inflaters[i]);

@@ -47,8 +47,8 @@ typedef struct wr_producer_totals {
 
 /* Takes `brokers`, `topic`, `spread_*`, `kafka.*` and the log callback from `config`, and waits up to
  * `start_timeout` to see each topic, or without any a broker. Just one is the producer's own; otherwise
- * each record's envelope must name its topic. The caller destroys the producer. Fails with WR_MISUSE, WR_NO_MEMORY, or WR_FAILED when
- * no broker answers or the topic does not exist. */
+ * each record's envelope must name its topic. The caller destroys the producer. Fails with WR_MISUSE,
+ * WR_NO_MEMORY, or WR_FAILED when no broker answers or the topic does not exist. */
 WR_API WR_CHECKED wr_status wr_producer_create(wr_producer **out, const wr_config *config, wr_error *error);
 
 /* Fails whatever is not yet delivered: flush first. Accepts NULL. */

@@ -38,6 +38,7 @@ typedef struct wr_kafka_consumer {
     /* Of the latest poll for records. */
     const rd_kafka_topic_t *last_topic;
     wr_kafka_feed *last_feed;
+    const rd_kafka_message_t *in_hand; /* while the listener has its record */
     bool served_records, ended_early;
 } wr_kafka_consumer;
 

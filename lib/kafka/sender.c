@@ -151,7 +151,8 @@ static wr_status find_outlet(wr_sender *sender, const char *name, wr_outlet **ou
 }
 
 wr_status wr_sender_check_own_topic(const wr_sender *sender, wr_error *error) {
-    return sender->own ? WR_OK : wr_fail(error, WR_MISUSE, "this needs a producer with exactly one \"topic\"");
+    return sender->own ? WR_OK
+                       : wr_fail(error, WR_MISUSE, "this needs a producer with exactly one \"topic\"");
 }
 
 static rd_kafka_headers_t *list_headers(const wr_envelope *envelope, bool was_spread) {
@@ -195,6 +196,7 @@ static wr_status produce(wr_sender *sender, wr_outlet *outlet, const wr_record *
         RD_KAFKA_V_TIMESTAMP(record->timestamp_ms > 0 ? record->timestamp_ms : 0),
         RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_OPAQUE(fate), RD_KAFKA_V_END);
     if (!code) {
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): on_delivery frees the receipt */
         if (route.is_spread) sender->records_spread++;
         return WR_OK;
     }
@@ -234,7 +236,8 @@ static wr_status connect_to_topics(wr_sender *sender, const wr_config *config, w
     WR_TRY(wr_kafka_client_open(&sender->client, RD_KAFKA_PRODUCER, conf, config, defaults, error));
 
     int timeout_ms = (int)config->start_timeout_ms;
-    if (config->topics.count == 0 && timeout_ms > 0) WR_TRY(wr_kafka_await_broker(&sender->client, timeout_ms, error));
+    if (config->topics.count == 0 && timeout_ms > 0)
+        WR_TRY(wr_kafka_await_broker(&sender->client, timeout_ms, error));
     for (size_t i = 0; i < config->topics.count; i++) {
         wr_outlet *outlet;
         int32_t partitions;

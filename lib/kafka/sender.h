@@ -6,16 +6,17 @@
 
 typedef struct wr_sender wr_sender;
 
-/* Waits up to `start_timeout` to see each of the config's topics, or without any a broker (unless that time is 0). If there is
- * just one, it is the sender's own. `spreads` turns on the spreading of hot keys. `config` must outlive
- * the sender. */
+/* Waits up to `start_timeout` to see each of the config's topics, or without any a broker (unless that time
+ * is 0). If there is just one, it is the sender's own. `spreads` turns on the spreading of hot keys. `config`
+ * must outlive the sender. */
 wr_status wr_sender_create(wr_sender **out, const wr_config *config, bool spreads, wr_error *error);
 
 /* Fails what is not yet delivered. Accepts NULL. */
 void wr_sender_destroy(wr_sender *sender);
 
-/* Queues a copy without waiting, even for a new topic. `envelope` may be NULL; its callback runs in a poll. Fails with WR_RETRY
- * while the queue is full, WR_BAD_RECORD for a record too large, WR_MISUSE, WR_NO_MEMORY or WR_FAILED. */
+/* Queues a copy without waiting, even for a new topic. `envelope` may be NULL; its callback runs in a poll.
+ * Fails with WR_RETRY while the queue is full, WR_BAD_RECORD for a record too large, WR_MISUSE, WR_NO_MEMORY
+ * or WR_FAILED. */
 wr_status wr_sender_send(wr_sender *sender, const wr_record *record, const wr_envelope *envelope,
                          wr_error *error);
 

@@ -73,7 +73,10 @@ static void on_message(rd_kafka_message_t *message, void *opaque) {
                         .offset = message->offset,
                         .timestamp_ms = rd_kafka_message_timestamp(message, NULL)};
     feed->next_offset = message->offset + 1;
-    if (listener->record(listener->user, &feed->feed, &record)) return;
+    consumer->in_hand = message;
+    bool goes_on = listener->record(listener->user, &feed->feed, &record);
+    consumer->in_hand = NULL;
+    if (goes_on) return;
     consumer->ended_early = true;
     rd_kafka_yield(consumer->client.handle);
 }
@@ -177,6 +180,21 @@ static int64_t known_end(wr_source *source, const wr_feed *feed) {
                : high;
 }
 
+/* librdkafka parses them only when asked, so a processor that reads none pays nothing. */
+static rd_kafka_headers_t *headers_in_hand(wr_source *source) {
+    const rd_kafka_message_t *message = wr_consumer_of(source)->in_hand;
+    rd_kafka_headers_t *headers;
+    return message && !rd_kafka_message_headers(message, &headers) ? headers : NULL;
+}
+
+static wr_text find_header(void *source, const char *name) {
+    const rd_kafka_headers_t *headers = headers_in_hand(source);
+    const void *value;
+    size_t size;
+    if (!headers || rd_kafka_header_get_last(headers, name, &value, &size)) return wr_span(NULL, 0);
+    return value ? wr_span(value, size) : wr_str("");
+}
+
 /* The store holds the truth, so a mirrored offset that fails is worth no more than a debug line. */
 static void on_mirrored(rd_kafka_t *handle, rd_kafka_resp_err_t code,
                         rd_kafka_topic_partition_list_t *offsets, void *opaque) {
@@ -223,7 +241,8 @@ wr_status wr_kafka_source_open(wr_source **out, const wr_config *config, int wak
                                       rejoin,      mirror, known_end};
     wr_kafka_consumer *consumer = malloc(sizeof *consumer);
     if (!consumer) return wr_fail_no_memory(error);
-    *consumer = (wr_kafka_consumer){.client.config = config, .source.ops = &ops, .wake_fd = wake_fd};
+    *consumer = (wr_kafka_consumer){
+        .client.config = config, .source = {.ops = &ops, .find_header = find_header}, .wake_fd = wake_fd};
     wr_status status = join(consumer, config, error);
     if (status == WR_OK)
         *out = &consumer->source;

@@ -1,4 +1,5 @@
-/* Key 0 takes a chosen share, and a thousand others the rest. Key N's own partition is N modulo their number. */
+/* Key 0 takes a chosen share, and a thousand others the rest. Key N's own partition is N modulo their number.
+ */
 #include "kafka/hot_keys.h"
 #include "support/test.h"
 

@@ -35,11 +35,15 @@ def write_events(path: Path, count: int) -> None:
 def send_and_store(lab: Lab, path: Path, count: int, spreads: bool) -> tuple[str, float]:
     """Returns the pipeline's name and the skew of its topic."""
     address = [f"--brokers={lab.brokers}", f"--topic={empty_topic(lab, PARTITIONS).name}"]
-    run_to_end([program("windrow-produce"), *address, "--key=page", f"--set=spread_hot_keys={spreads}", str(path)])
+    run_to_end(
+        [program("windrow-produce"), *address, "--key=page", f"--set=spread_hot_keys={spreads}", str(path)]
+    )
     pipeline = fresh_name("hot")
     address += [f"--postgres={lab.postgres}", f"--pipeline={pipeline}"]
     run_to_end([program("windrow-aggregate"), *address, *FIELDS, "--until-end"])
-    stored = lab.sql(f"SELECT sum(sum) FROM windrow.metrics WHERE pipeline = '{pipeline}' AND name = 'events'")
+    stored = lab.sql(
+        f"SELECT sum(sum) FROM windrow.metrics WHERE pipeline = '{pipeline}' AND name = 'events'"
+    )
     if stored != str(count):
         raise Void(f"{stored} of {count} events were stored")
     busiest = lab.sql(f"SELECT max(next_offset) FROM windrow.checkpoints WHERE pipeline = '{pipeline}'")
@@ -57,7 +61,9 @@ def hot_keys(lab: Lab, plan: Plan, results: Results) -> None:
         views.append(VIEW.format(pipeline))
     path.unlink()
     plain, spread = views
-    differences = lab.sql(f"SELECT count(*) FROM (({plain} EXCEPT {spread}) UNION ({spread} EXCEPT {plain})) d")
+    differences = lab.sql(
+        f"SELECT count(*) FROM (({plain} EXCEPT {spread}) UNION ({spread} EXCEPT {plain})) d"
+    )
     if differences != "0":
         raise Void(f"{differences} rows differ between the spread and the unspread view")
 
