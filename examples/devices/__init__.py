@@ -1,0 +1,1 @@
+"""The demo of windrow-devices, and the model that its tests share."""

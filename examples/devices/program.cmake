@@ -1,0 +1,12 @@
+if(JANSSON_FOUND)
+  add_program(devices program_common PkgConfig::JANSSON PkgConfig::WINDROW_CORE)
+  # Embeds schema.sql as a string.
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS devices/schema.sql)
+  file(READ devices/schema.sql bytes HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" bytes ${bytes})
+  file(CONFIGURE OUTPUT generated/devices/schema.inc CONTENT "\"@bytes@\"\n" @ONLY)
+  target_include_directories(windrow-devices PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated/devices)
+  target_include_directories(windrow-devices SYSTEM PRIVATE ${XXHASH_INCLUDE_DIRS})
+else()
+  message(STATUS "jansson was not found, so windrow-devices is left out")
+endif()

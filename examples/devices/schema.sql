@@ -1,0 +1,86 @@
+-- The list of apps, and what makes and keeps an app's two tables. Run once, in one transaction.
+CREATE SCHEMA IF NOT EXISTS devices;
+
+-- What an app's tables are named after: a plain id itself, and any other by its hash. Only the latter
+-- hold two underscores in a row, so the two kinds cannot meet. Neither needs quotes.
+CREATE FUNCTION devices.stem(app text) RETURNS text LANGUAGE sql IMMUTABLE STRICT
+RETURN CASE
+    WHEN app COLLATE "C" ~ '^[a-z][a-z0-9]*(_[a-z0-9]+)*$' AND length(app) <= 48 THEN app
+    ELSE left(lower(regexp_replace(app COLLATE "C", '^(?=[0-9])|[^A-Za-z0-9]+', '_', 'g')), 20)
+        || '__' || left(encode(sha256(convert_to(app, 'UTF8')), 'hex'), 32)
+END;
+
+CREATE TABLE devices.apps (
+    app text PRIMARY KEY,
+    topic text NOT NULL UNIQUE,
+    write_budget bigint NOT NULL DEFAULT 0 CHECK (write_budget BETWEEN 0 AND 1000000000)
+);
+
+-- Two writers that each saw only their own devices could both take a token, so an app's writers take
+-- turns, edits by hand included. The lock comes before any row's, and so cannot deadlock with those.
+CREATE FUNCTION devices.take_turn() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock(hashtext('devices.take_turn'), TG_RELID::int);
+    RETURN NULL;
+END $$;
+
+-- The token table is a function of the device table: each token that a device names, with the device
+-- that registered it last. So it cannot depend on batches or on order either. This works it out anew
+-- for the tokens that a statement may have moved; a holder that merely registers again moves none.
+CREATE FUNCTION devices.keep_tokens() RETURNS trigger LANGUAGE plpgsql SET jit = off AS $$
+DECLARE
+    nothing CONSTANT text := '(SELECT NULL::text AS device_id, NULL::text AS token WHERE false)';
+BEGIN
+    EXECUTE format($sql$
+        WITH moved AS (
+            SELECT token FROM %3$s o
+            WHERE NOT EXISTS (SELECT FROM %4$s n WHERE (n.device_id, n.token) = (o.device_id, o.token))
+            UNION
+            SELECT token FROM %4$s n
+            WHERE n.device_id IS DISTINCT FROM (SELECT device_id FROM devices.%2$I t WHERE t.token = n.token)
+        ), holders AS MATERIALIZED (
+            SELECT token, (SELECT device_id FROM %1$s d WHERE d.token = moved.token
+                           ORDER BY registered_at DESC, device_id DESC LIMIT 1)
+            FROM moved
+        ), unheld AS (
+            DELETE FROM devices.%2$I
+            WHERE token = ANY (ARRAY(SELECT token FROM holders WHERE device_id IS NULL))
+        )
+        INSERT INTO devices.%2$I AS t SELECT token, device_id FROM holders WHERE device_id IS NOT NULL
+        ON CONFLICT (token) DO UPDATE SET device_id = excluded.device_id WHERE t.device_id <> excluded.device_id
+        $sql$,
+        TG_RELID::regclass, TG_ARGV[0],
+        CASE TG_OP WHEN 'INSERT' THEN nothing ELSE 'old_rows' END,
+        CASE TG_OP WHEN 'DELETE' THEN nothing ELSE 'new_rows' END);
+    RETURN NULL;
+END $$;
+
+CREATE FUNCTION devices.create_tables(app text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    stem CONSTANT text := devices.stem(app);
+BEGIN
+    IF to_regclass(format('devices.%I', stem || '_devices')) IS NOT NULL THEN
+        RETURN;
+    END IF;
+    -- The free space lets a device that registers again stay in its block, which spares both indexes.
+    EXECUTE format($sql$
+        CREATE TABLE devices.%1$I (
+            device_id text COLLATE "C" PRIMARY KEY,
+            token text COLLATE "C" NOT NULL,
+            registered_at timestamptz NOT NULL,
+            metadata jsonb,
+            wr_latest uuid
+        ) WITH (fillfactor = 80);
+        CREATE INDEX ON devices.%1$I (token);
+        CREATE TABLE devices.%2$I (token text COLLATE "C" PRIMARY KEY, device_id text COLLATE "C" NOT NULL);
+
+        CREATE TRIGGER take_turn BEFORE INSERT OR UPDATE OR DELETE ON devices.%1$I
+            EXECUTE FUNCTION devices.take_turn();
+        CREATE TRIGGER inserted AFTER INSERT ON devices.%1$I REFERENCING NEW TABLE new_rows
+            EXECUTE FUNCTION devices.keep_tokens(%2$L);
+        CREATE TRIGGER updated AFTER UPDATE ON devices.%1$I REFERENCING OLD TABLE old_rows NEW TABLE new_rows
+            EXECUTE FUNCTION devices.keep_tokens(%2$L);
+        CREATE TRIGGER deleted AFTER DELETE ON devices.%1$I REFERENCING OLD TABLE old_rows
+            EXECUTE FUNCTION devices.keep_tokens(%2$L);
+        $sql$, stem || '_devices', stem || '_tokens');
+END $$;
