@@ -3,9 +3,9 @@
 #define WR_FLUSH_HOLDING_H
 
 #include "base/buffer.h"
+#include "flush/source.h"
 
 #include <stdatomic.h>
-#include <windrow/processor.h>
 
 /* What lends reference data to a lane's records. */
 typedef struct wr_lender {
@@ -30,10 +30,15 @@ static inline bool wr_holding_has_records(const wr_holding *holding) {
     return holding->records.size > 0;
 }
 
-/* Copies the record. False when out of memory. */
-bool wr_holding_push(wr_holding *holding, const wr_record *record);
+typedef struct wr_held_record {
+    wr_record record;
+    wr_text headers; /* as in flush/headers.h */
+} wr_held_record;
+
+/* Copies the source's record in hand. False when out of memory: then drop all that is held. */
+bool wr_holding_push(wr_holding *holding, wr_source *source, const wr_record *record);
 /* Lends the record at `*place`, which starts as `first`, and moves that on to the next. */
-wr_record wr_holding_next(const wr_holding *holding, size_t *place);
+wr_held_record wr_holding_next(const wr_holding *holding, size_t *place);
 
 struct wr_lane;
 

@@ -6,6 +6,7 @@
 #include "flush/lane.h"
 
 #include "base/error.h"
+#include "flush/headers.h"
 
 #include <inttypes.h>
 
@@ -127,11 +128,12 @@ static void hold(wr_lane *lane, const wr_record *record) {
     wr_holding *holding = &lane->holding;
     wr_context *context = &lane->crew->context;
     size_t capacity = holding->records.capacity;
-    if (!wr_holding_push(holding, record)) {
+    bool is_held = wr_holding_push(holding, lane->crew->source, record);
+    context->open_bytes += holding->records.capacity - capacity;
+    if (!is_held) {
         wr_lane_fail(lane, wr_fail_no_memory(&context->reason));
         return;
     }
-    context->open_bytes += holding->records.capacity - capacity;
     if (lane->goal && record->offset >= lane->goal->end) {
         pause_reading(lane);
         return;
@@ -143,27 +145,38 @@ static void hold(wr_lane *lane, const wr_record *record) {
 /* They were looked at as they came, but perhaps for another cache, or for a load that failed. */
 static void look_ahead(wr_holding *holding, size_t place) {
     for (int i = 0; i < LOOK_AHEAD_RECORDS && place < holding->records.size; i++) {
-        wr_record record = wr_holding_next(holding, &place);
+        wr_record record = wr_holding_next(holding, &place).record;
         holding->awaited->look_ahead(holding->awaited, &record);
     }
+}
+
+/* The source has moved on, so the processor must find the record's headers in the copy. */
+static bool must_wait_longer(wr_lane *lane, wr_held_record held) {
+    wr_context *context = &lane->crew->context;
+    context->find_header = wr_headers_find;
+    context->header_source = &held.headers;
+    bool waits = must_wait(lane, &held.record);
+    context->find_header = lane->crew->source->find_header;
+    context->header_source = lane->crew->source;
+    return waits;
 }
 
 static void apply_held_records(wr_lane *lane, int most) {
     wr_holding *holding = &lane->holding;
     holding->is_ready = false; /* before the lookups, or the end of a load could go unnoticed */
     while (holding->first < holding->records.size) {
-        if (most-- == 0) {
+        if (most-- == 0 || lane->is_full) {
             holding->is_ready = true;
             return;
         }
         size_t place = holding->first;
-        wr_record record = wr_holding_next(holding, &place);
-        if (must_wait(lane, &record)) {
+        if (must_wait_longer(lane, wr_holding_next(holding, &place))) {
             look_ahead(holding, place);
             return;
         }
         if (!wr_holding_has_records(holding)) return; /* reading has stopped */
         holding->first = place;
+        if (lane->crew->allowance > 0) wr_lane_note_fill(lane);
     }
     int64_t end_of_log = holding->end_of_log;
     drop_held_records(lane);
@@ -173,7 +186,7 @@ static void apply_held_records(wr_lane *lane, int most) {
 bool wr_lane_can_resume(const wr_lane *lane) {
     const wr_crew *crew = lane->crew;
     const wr_holding *holding = &lane->holding;
-    return wr_holding_has_records(holding) && !lane->leaving &&
+    return wr_holding_has_records(holding) && !lane->leaving && !lane->is_full &&
            (holding->is_ready || crew->steady_ms >= holding->retry_ms) &&
            (wr_crew_bytes(crew) <= crew->memory_share || crew->sealed_bytes == 0);
 }

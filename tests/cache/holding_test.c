@@ -1,5 +1,6 @@
 /* Lookups from a processor: under the driver as users have it, and with records held as under an engine. */
 #include "cache/shelf.h"
+#include "flush/headers.h"
 #include "flush/lane.h"
 #include "support/allocations.h"
 
@@ -7,7 +8,8 @@ static wr_lane *lane; /* of the first partition */
 static int64_t offset;
 static int worker_wakes;
 
-/* Looks up the record's key, or else each word of its value. It overlooks failures. */
+/* Looks up the record's key, or else each word of its value. Each byte of the header "times" adds the amount
+ * once more. It overlooks failures. */
 static wr_status add_amounts(wr_partition *out, const wr_record *record, void *state) {
     (void)state;
     if (out->assignment.partition == 0) lane = (wr_lane *)out;
@@ -21,6 +23,7 @@ static wr_status add_amounts(wr_partition *out, const wr_record *record, void *s
             total += total_of(value);
         start = end + 1;
     }
+    total *= (int64_t)wr_header(out, "times").size + 1;
     wr_set_key(out, wr_str(""));
     wr_count(out, wr_str("amount"), NULL, 0, total);
     return WR_OK;
@@ -130,6 +133,21 @@ static void held_records_load_in_one_batch_and_delay_no_other_partition(void **s
     assert_stored(3001, 3 * 999 * 500 + 1);
 }
 
+static void copy_headers(wr_source *source, wr_buffer *to) {
+    (void)source;
+    if (offset % 2) wr_headers_append(to, "times", wr_span("xxxxxxxx", (size_t)offset));
+}
+
+static void held_records_keep_their_own_headers(void **state) {
+    (void)state;
+    start_holding((wr_cache_options){0}, "");
+    lane->crew->source->copy_headers = copy_headers;
+    for (int key = 1; key <= 1000; key *= 10) arrive(key);
+    load_and_resume(0);
+    arrive(1);
+    assert_stored(5, 1 + 4 * 10 + 100 + 6 * 1000 + 1);
+}
+
 static void want_the_value(wr_cache_reader *ahead, const wr_record *record, void *user) {
     (void)user;
     wr_cache_prefetch(ahead, record->value);
@@ -187,6 +205,22 @@ static void reading_pauses_at_the_bound_and_goes_on_after_the_held_records(void 
     assert_true(lane->is_verified);
     assert_stored(offset - 1, offset - 1);
     assert_in_range(stats().memory_bytes, 0, 1 << 19);
+}
+
+static void held_records_stop_at_the_write_budget(void **state) {
+    (void)state;
+    start_holding((wr_cache_options){0}, "");
+    lane->crew->allowance = 10;
+    for (int i = 1; i <= 100; i++)
+        wr_lane_read(lane, &(wr_record){key_of(1), wr_str("x"), offset++, START_MS - i * HOUR_MS});
+    wr_cache_tend(cache, START_MS);
+    wr_lane_resume(lane);
+    assert_in_range(lane->partition.unsealed_records, 5, 20);
+    assert_false(wr_lane_can_resume(lane));
+    lane->crew->allowance = 0;
+    advance(0);
+    load_and_resume(0);
+    assert_stored(100, 100);
 }
 
 static void a_revoke_leaves_held_records_to_the_next_owner(void **state) {
@@ -267,10 +301,12 @@ int main(void) {
         CACHE_TEST(a_revoked_partition_takes_only_its_own_keys_along),
         CACHE_TEST(the_driver_takes_no_record_that_it_cannot_look_up),
         CACHE_TEST(held_records_load_in_one_batch_and_delay_no_other_partition),
+        CACHE_TEST(held_records_keep_their_own_headers),
         CACHE_TEST(a_look_ahead_finds_keys_again_after_an_outage),
         CACHE_TEST(a_key_that_cannot_be_parsed_holds_its_record_and_stops_no_refresh),
         CACHE_TEST(a_cache_too_small_for_one_records_keys_still_serves_it),
         CACHE_TEST(reading_pauses_at_the_bound_and_goes_on_after_the_held_records),
+        CACHE_TEST(held_records_stop_at_the_write_budget),
         CACHE_TEST(a_revoke_leaves_held_records_to_the_next_owner),
         CACHE_TEST(a_bounded_run_ends_only_after_its_held_records),
         CACHE_TEST(records_that_the_log_has_lost_are_not_applied),
