@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "flush/headers.h"
 #include "kafka/consumer.h"
 
 #include <inttypes.h>
@@ -195,6 +196,15 @@ static wr_text find_header(void *source, const char *name) {
     return value ? wr_span(value, size) : wr_str("");
 }
 
+static void copy_headers(wr_source *source, wr_buffer *to) {
+    const rd_kafka_headers_t *headers = headers_in_hand(source);
+    const char *name;
+    const void *value;
+    size_t size;
+    for (size_t i = 0; headers && !rd_kafka_header_get_all(headers, i, &name, &value, &size); i++)
+        wr_headers_append(to, name, wr_span(value, value ? size : 0));
+}
+
 /* The store holds the truth, so a mirrored offset that fails is worth no more than a debug line. */
 static void on_mirrored(rd_kafka_t *handle, rd_kafka_resp_err_t code,
                         rd_kafka_topic_partition_list_t *offsets, void *opaque) {
@@ -241,8 +251,10 @@ wr_status wr_kafka_source_open(wr_source **out, const wr_config *config, int wak
                                       rejoin,      mirror, known_end};
     wr_kafka_consumer *consumer = malloc(sizeof *consumer);
     if (!consumer) return wr_fail_no_memory(error);
-    *consumer = (wr_kafka_consumer){
-        .client.config = config, .source = {.ops = &ops, .find_header = find_header}, .wake_fd = wake_fd};
+    *consumer =
+        (wr_kafka_consumer){.client.config = config,
+                            .source = {.ops = &ops, .find_header = find_header, .copy_headers = copy_headers},
+                            .wake_fd = wake_fd};
     wr_status status = join(consumer, config, error);
     if (status == WR_OK)
         *out = &consumer->source;
