@@ -17,6 +17,7 @@ typedef struct wr_dead_letter {
 } wr_dead_letter;
 
 typedef void (*wr_dead_letter_fn)(void *user, int32_t partition, const wr_dead_letter *letter);
+typedef void (*wr_message_fn)(void *user, const wr_message *message);
 
 /* A topic of `partitions` partitions, none assigned, with the clock at `now_ms`. Settings that name
  * servers are not needed. The caller destroys it. Fails with WR_MISUSE or WR_NO_MEMORY. */
@@ -26,7 +27,7 @@ WR_API WR_CHECKED wr_status wr_driver_create(wr_driver **out, const wr_config *c
 /* Partitions still assigned are lost. Accepts NULL. */
 WR_API void wr_driver_destroy(wr_driver *driver);
 
-/* The next five fail with WR_MISUSE for a partition in the wrong state, and with WR_FAILED once a
+/* The next six fail with WR_MISUSE for a partition in the wrong state, and with WR_FAILED once a
  * partition or the pipeline has stopped; wr_driver_error says why. */
 
 /* Claims the partition and restores its snapshot. */
@@ -37,6 +38,10 @@ WR_API WR_CHECKED wr_status wr_driver_revoke(wr_driver *driver, int32_t partitio
 /* Hands a record to an assigned partition, at its next offset (`record->offset` is ignored). The
  * driver keeps no log: on WR_RETRY, advance the clock and feed the record again. */
 WR_API WR_CHECKED wr_status wr_driver_feed(wr_driver *driver, int32_t partition, const wr_record *record);
+/* The same, for a record with headers. */
+WR_API WR_CHECKED wr_status wr_driver_feed_with_headers(wr_driver *driver, int32_t partition,
+                                                        const wr_record *record, const wr_tag *headers,
+                                                        size_t header_count);
 /* Moves the clock, with every partition at the end of its log, and stores what is then due. */
 WR_API WR_CHECKED wr_status wr_driver_advance(wr_driver *driver, int64_t by_ms);
 /* Stores every open window as rows, as the end of a bounded run does. On WR_RETRY, advance the clock
@@ -49,6 +54,10 @@ WR_API const char *wr_driver_error(const wr_driver *driver);
 /* Visits what is stored, merged as `windrow.metrics` merges it, by window size and start. */
 WR_API void wr_driver_rows(const wr_driver *driver, wr_row_fn visit, void *user);
 WR_API void wr_driver_dead_letters(const wr_driver *driver, wr_dead_letter_fn visit, void *user);
+/* Visits the stored keyed rows by table and key, and the stored messages in order. The driver runs no SQL:
+ * no `setup_sql`, no `in_transaction`, and none of a table's own rules. Fails with WR_NO_MEMORY. */
+WR_API wr_status wr_driver_keyed_rows(wr_driver *driver, wr_keyed_row_fn visit, void *user);
+WR_API wr_status wr_driver_messages(const wr_driver *driver, wr_message_fn visit, void *user);
 WR_API void wr_driver_stats(wr_driver *driver, wr_stats *out);
 
 #endif

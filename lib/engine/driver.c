@@ -23,6 +23,8 @@ struct wr_driver {
     wr_worker worker;
     int64_t now_ms, steady_ms;
     wr_job *done;
+    const wr_tag *headers; /* of the record being fed */
+    size_t header_count;
     unsigned records_since_step;
     wr_error error;
     int32_t partitions;
@@ -86,10 +88,19 @@ static int64_t known_end(wr_source *source, const wr_feed *feed) {
     return ((const driven_feed *)feed)->next_offset;
 }
 
+static wr_text find_header(void *source, const char *name) {
+    const wr_driver *driver = source;
+    for (size_t i = driver->header_count; i-- > 0;)
+        if (wr_text_equal(driver->headers[i].name, wr_str(name))) return driver->headers[i].value;
+    return wr_span(NULL, 0);
+}
+
 static wr_status fill(wr_driver *driver, const wr_config *config) {
     static const wr_source_ops ops = {poll_nothing, ignore_offset, ignore_feed, ignore,
                                       ignore,       ignore_offset, known_end};
     driver->source.ops = &ops;
+    driver->source.find_header = find_header;
+    WR_TRY(wr_outputs_init(&driver->shared.outputs, &driver->processor));
     WR_TRY(wr_config_copy(&driver->config, config));
     if (!config->pipeline) WR_TRY(wr_config_set(driver->config, "pipeline", "test", NULL));
     WR_TRY(wr_memory_store_init(&driver->store, driver->partitions));
@@ -126,6 +137,7 @@ void wr_driver_destroy(wr_driver *driver) {
     if (!driver) return;
     wr_worker_free(&driver->worker);
     wr_memory_store_free(&driver->store);
+    wr_outputs_free(&driver->shared.outputs);
     wr_config_destroy(driver->config);
     free(driver);
 }
@@ -209,6 +221,15 @@ wr_status wr_driver_feed(wr_driver *driver, int32_t partition, const wr_record *
     return was_taken ? WR_OK : fail_waiting(driver, partition);
 }
 
+wr_status wr_driver_feed_with_headers(wr_driver *driver, int32_t partition, const wr_record *record,
+                                      const wr_tag *headers, size_t header_count) {
+    driver->headers = headers;
+    driver->header_count = header_count;
+    wr_status status = wr_driver_feed(driver, partition, record);
+    driver->header_count = 0;
+    return status;
+}
+
 wr_status wr_driver_advance(wr_driver *driver, int64_t by_ms) {
     if (by_ms < 0 || by_ms >= WR_LATEST_MS - driver->now_ms)
         return wr_fail(&driver->error, WR_MISUSE, "the clock moves forward, up to the year 2200");
@@ -251,6 +272,23 @@ void wr_driver_rows(const wr_driver *driver, wr_row_fn visit, void *user) {
 
 void wr_driver_dead_letters(const wr_driver *driver, wr_dead_letter_fn visit, void *user) {
     wr_memory_store_visit_letters(&driver->store, visit, user);
+}
+
+wr_status wr_driver_keyed_rows(wr_driver *driver, wr_keyed_row_fn visit, void *user) {
+    wr_arena memory = {0};
+    const wr_merged_row *const *rows = wr_keyed_map_list(&driver->store.keyed_rows, &memory);
+    for (size_t i = 0; rows && i < driver->store.keyed_rows.count; i++)
+        if (rows[i]->is_live) wr_merged_row_visit(rows[i], &driver->shared.outputs, visit, user);
+    wr_arena_free(&memory);
+    return rows ? WR_OK : WR_NO_MEMORY;
+}
+
+wr_status wr_driver_messages(const wr_driver *driver, wr_message_fn visit, void *user) {
+    wr_arena memory = {0};
+    const wr_message *messages = wr_messages_list(&driver->store.messages, &memory);
+    for (size_t i = 0; messages && i < driver->store.messages.count; i++) visit(user, &messages[i]);
+    wr_arena_free(&memory);
+    return messages ? WR_OK : WR_NO_MEMORY;
 }
 
 void wr_driver_stats(wr_driver *driver, wr_stats *out) {

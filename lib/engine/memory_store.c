@@ -53,6 +53,12 @@ static wr_status keep_batch(wr_memory_store *store, int32_t partition, const wr_
                                     wr_entry_identity(row->entry), &row->entry->cell));
     for (size_t i = 0; i < batch->dead_letter_count; i++)
         WR_TRY(keep_letter(store, partition, &batch->dead_letters[i]));
+    for (size_t i = 0; i < batch->keyed_row_count; i++) {
+        const wr_merged_row *row = batch->keyed_rows[i];
+        WR_TRY(wr_keyed_map_absorb(&store->keyed_rows, &batch->outputs->tables[row->table], row));
+    }
+    for (size_t i = 0; i < batch->message_count; i++)
+        WR_TRY(wr_messages_add(&store->messages, &batch->messages[i], batch->messages[i].offset, NULL));
     wr_checkpoint *checkpoint = &store->checkpoints[partition];
     checkpoint->sequence = batch->sequence;
     checkpoint->position = batch->position;
@@ -97,5 +103,7 @@ void wr_memory_store_free(wr_memory_store *store) {
     for (int32_t i = 0; i < store->partitions; i++) wr_buffer_free(&store->checkpoints[i].snapshot);
     free(store->checkpoints);
     wr_windows_free(&store->rows);
+    wr_keyed_map_free(&store->keyed_rows);
+    wr_buffer_free(&store->messages.bytes);
     wr_arena_free(&store->letter_memory);
 }

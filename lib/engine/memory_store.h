@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "flush/store.h"
+#include "partition/effects.h"
 #include "partition/windows.h"
 
 typedef struct wr_memory_store {
@@ -11,6 +12,8 @@ typedef struct wr_memory_store {
     wr_checkpoint *checkpoints;
     int32_t partitions;
     wr_windows rows;
+    wr_keyed_map keyed_rows;
+    wr_messages messages;
     struct wr_stored_letter *letters, **letters_end;
     wr_arena letter_memory;
     bool ran_out_of_memory; /* in mid-commit, which cannot be undone here */

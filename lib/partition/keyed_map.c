@@ -176,8 +176,28 @@ void wr_keyed_map_free(wr_keyed_map *map) {
     *map = (wr_keyed_map){0};
 }
 
-wr_keyed_row wr_merged_row_show(const wr_merged_row *row, const wr_known_table *table, wr_datum *values) {
+void wr_merged_row_visit(const wr_merged_row *row, const wr_outputs *outputs, wr_keyed_row_fn visit,
+                         void *user) {
+    const wr_known_table *table = &outputs->tables[row->table];
+    wr_datum values[WR_MAX_COLUMNS];
     size_t count = row->is_live ? table->column_count : table->key_count;
     for (size_t i = 0; i < count; i++) values[i] = row->fields[i].datum;
-    return (wr_keyed_row){row->table, !row->is_live, values, count};
+    visit(user, &(wr_keyed_row){row->table, !row->is_live, values, count});
+}
+
+wr_status wr_keyed_map_absorb(wr_keyed_map *map, const wr_known_table *table, const wr_merged_row *row) {
+    wr_datum values[WR_MAX_COLUMNS], without_sums[WR_MAX_COLUMNS];
+    for (size_t i = 0; i < table->column_count; i++) {
+        values[i] = row->fields[i].datum;
+        without_sums[i] = table->columns[i].merge == WR_ADD ? wr_null() : values[i];
+    }
+    /* The row's values came at two moments, and its sums must count once. */
+    wr_change deletion = {row->deleted, row->offset, row->table, true, row->key},
+              first = {row->first, row->offset, row->table, false, row->key},
+              latest = {row->latest, row->offset, row->table, false, row->key};
+    if (row->deleted.time_ns && !wr_keyed_map_apply(map, table, &deletion, values, 0)) return WR_NO_MEMORY;
+    return !row->is_live || (wr_keyed_map_apply(map, table, &first, without_sums, 0) &&
+                             wr_keyed_map_apply(map, table, &latest, values, 0))
+               ? WR_OK
+               : WR_NO_MEMORY;
 }

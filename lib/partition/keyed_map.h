@@ -79,7 +79,10 @@ void wr_keyed_map_tie(wr_keyed_map *map, wr_merged_row *a, wr_merged_row *b);
 const wr_merged_row *const *wr_keyed_map_list(wr_keyed_map *map, wr_arena *memory);
 void wr_keyed_map_free(wr_keyed_map *map);
 
-/* `values` has room for the table's columns. */
-wr_keyed_row wr_merged_row_show(const wr_merged_row *row, const wr_known_table *table, wr_datum *values);
+void wr_merged_row_visit(const wr_merged_row *row, const wr_outputs *outputs, wr_keyed_row_fn visit,
+                         void *user);
+
+/* Merges another map's row into one that stands for a table, as a flush would. */
+wr_status wr_keyed_map_absorb(wr_keyed_map *map, const wr_known_table *table, const wr_merged_row *row);
 
 #endif

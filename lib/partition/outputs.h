@@ -18,6 +18,10 @@ typedef struct wr_known_column {
     size_t most_characters;  /* 0: any number */
 } wr_known_column;
 
+typedef struct wr_table_sql {
+    const char *source, *statement; /* the rows as a query, and what writes them */
+} wr_table_sql;
+
 typedef struct wr_known_table {
     const char *schema, *name;
     wr_known_column *columns;
@@ -26,10 +30,9 @@ typedef struct wr_known_table {
     bool has_first, has_latest;
 
     /* The store's. */
-    int64_t relation;
-    bool has_rules;   /* checks, triggers, foreign keys or further unique indexes */
-    bool is_in_order; /* the key is declared in the table's own order, on which all writers agree */
-    const char *quoted_name, *upsert_sql, *delete_sql;
+    const char *quoted_name;
+    wr_table_sql upsert, deletion;
+    bool takes_turns; /* the order of keys alone would not keep two flushes from a deadlock */
 } wr_known_table;
 
 typedef struct wr_outputs {
@@ -41,8 +44,8 @@ typedef struct wr_outputs {
     void *user;
 
     /* Called, from any thread, after messages were committed. May be NULL. */
-    void (*wake_relay)(void *outlet);
-    void *outlet;
+    void (*wake_relay)(void *route);
+    void *route;
 
     wr_arena memory;
 } wr_outputs;

@@ -1,9 +1,11 @@
 /* A flush. Series and windows have unique keys, so they are added first, each in a short transaction of
- * its own: without rows they show nowhere. The flush's transaction then locks nothing until its last step.
- * That step checks that the server is still the one that took the first: a pooler hides a failover. */
+ * its own: without rows they show nowhere. The flush's transaction then locks nothing until its COPYs end.
+ * Its last step checks that the server is still the one that took the first: a pooler hides a failover. */
 #include "postgres/commit.h"
 
-#include "postgres/connection.h"
+#include "postgres/hook.h"
+#include "postgres/outbox.h"
+#include "postgres/tables.h"
 
 enum { COPY_PART_BYTES = 64 * 1024, SERIES_PART_BYTES = 1024 * 1024 };
 
@@ -216,24 +218,54 @@ static wr_status advance(wr_pg *pg, const wr_claim *claim, const wr_batch *batch
     return wr_pg_commit(pg, &update, NULL);
 }
 
+/* A processor's SQL must not run again on top of what an earlier try committed: it might fail for ever. */
+static wr_status check_claim(wr_pg *pg, const wr_claim *claim, const wr_batch *batch) {
+    wr_statement check = {.sql =
+                              "SELECT windrow.check_claim(owner, sequence, $4, $5) FROM (SELECT) AS once "
+                              "LEFT JOIN windrow.checkpoints ON (pipeline, topic, partition) = ($1, $2, $3)"};
+    wr_bind_claim(&check, claim);
+    wr_bind_int8(&check, batch->sequence);
+    return wr_pg_read(pg, &check, NULL);
+}
+
+static wr_status write_own_tables(wr_pg *pg, const wr_assignment *source, const wr_batch *batch) {
+    wr_flush *summary = batch->summary;
+    WR_TRY(wr_pg_write_keyed_rows(pg, source, batch, &summary->refused_rows));
+    summary->dead_letters = batch->dead_letter_count + summary->refused_rows;
+    summary->messages = batch->message_count;
+    return batch->outputs->in_transaction ? wr_pg_run_hook(pg, batch) : WR_OK;
+}
+
+static wr_status write_batch(wr_pg *pg, const wr_claim *claim, const wr_batch *batch) {
+    const wr_assignment *source = &claim->assignment;
+    bool has_own_tables = batch->keyed_row_count > 0 || (batch->outputs && batch->outputs->in_transaction);
+    WR_PG_RESULT window_ids = NULL;
+    int64_t server = 0;
+    WR_TRY(add_series(pg, source->pipeline, batch, &server));
+    if (batch->window_count > 0) WR_TRY(add_windows(pg, source->pipeline, batch, &window_ids, &server));
+
+    if (batch->window_count > 0 || batch->dead_letter_count > 0 || batch->message_count > 0 || has_own_tables)
+        WR_TRY(wr_pg_begin(pg));
+    if (has_own_tables) WR_TRY(check_claim(pg, claim, batch));
+    if (batch->window_count > 0) WR_TRY(copy_rows(pg, batch, window_ids));
+    if (batch->dead_letter_count > 0) WR_TRY(copy_dead_letters(pg, source, batch));
+    WR_TRY(wr_pg_add_messages(pg, source, batch->messages, batch->message_count, 0));
+    if (has_own_tables) WR_TRY(write_own_tables(pg, source, batch));
+    return advance(pg, claim, batch, window_ids, server);
+}
+
 wr_status wr_postgres_commit(wr_store *store, const wr_claim *claim, const wr_batch *batch, bool *voided,
                              wr_error *error) {
     wr_pg *pg = wr_pg_of(store);
-    WR_PG_RESULT window_ids = NULL;
     *voided = false;
     if (batch->snapshot.size > 1000000000)
         return wr_fail(error, WR_FAILED,
                        "a snapshot is over the 1 GB that Postgres takes: lower the setting memory");
     WR_TRY(wr_pg_enter(pg, error));
-    int64_t server = 0;
-    WR_TRY(add_series(pg, claim->assignment.pipeline, batch, &server));
-    if (batch->window_count > 0)
-        WR_TRY(add_windows(pg, claim->assignment.pipeline, batch, &window_ids, &server));
-
-    if (batch->window_count > 0 || batch->dead_letter_count > 0) WR_TRY(wr_pg_begin(pg));
-    if (batch->window_count > 0) WR_TRY(copy_rows(pg, batch, window_ids));
-    if (batch->dead_letter_count > 0) WR_TRY(copy_dead_letters(pg, &claim->assignment, batch));
-    wr_status status = advance(pg, claim, batch, window_ids, server);
+    wr_status status = wr_pg_abandon(pg, write_batch(pg, claim, batch));
     *voided = strcmp(pg->sqlstate, CLAIM_VOID) == 0;
-    return *voided || strcmp(pg->sqlstate, ALREADY_STORED) == 0 ? WR_OK : status;
+    if (status != WR_OK && !*voided && strcmp(pg->sqlstate, ALREADY_STORED) != 0) return status;
+    const wr_outputs *outputs = batch->outputs;
+    if (outputs && outputs->wake_relay && batch->summary->messages > 0) outputs->wake_relay(outputs->route);
+    return WR_OK;
 }

@@ -158,10 +158,14 @@ static wr_status open_link(wr_pg *pg) {
     return status == WR_OK ? check_server(pg) : status;
 }
 
+void wr_pg_renew_deadline(wr_pg *pg) {
+    pg->deadline_ms = wr_steady_ms() + pg->config->store_timeout_ms;
+}
+
 wr_status wr_pg_enter(wr_pg *pg, wr_error *error) {
     pg->error = error;
     pg->sqlstate[0] = '\0';
-    pg->deadline_ms = wr_steady_ms() + pg->config->store_timeout_ms;
+    wr_pg_renew_deadline(pg);
     if (pg->link) return WR_OK;
 
     wr_status status = open_link(pg);

@@ -26,6 +26,9 @@ static inline wr_pg *wr_pg_of(wr_store *store) {
 /* Starts a store call: sets its deadline and where its failure is told, and connects if need be. */
 wr_status wr_pg_enter(wr_pg *pg, wr_error *error);
 
+/* After a step that made progress, so that no batch is too large ever to be stored. */
+void wr_pg_renew_deadline(wr_pg *pg);
+
 /* Refuses a connection string that libpq cannot read, without quoting it. */
 wr_status wr_pg_check_conninfo(const char *conninfo, wr_error *error);
 
@@ -41,7 +44,7 @@ static inline void wr_pg_clear(PGresult **result) {
 #define WR_PG_RESULT __attribute__((cleanup(wr_pg_clear))) PGresult *
 #define WR_SCOPED_BUFFER __attribute__((cleanup(wr_buffer_free))) wr_buffer
 
-enum { WR_PG_MAX_PARAMETERS = 12 };
+enum { WR_PG_MAX_PARAMETERS = 16 };
 
 /* A statement and its binary parameters, which it borrows. */
 typedef struct wr_statement {

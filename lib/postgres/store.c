@@ -3,6 +3,7 @@
 #include "postgres/budget.h"
 #include "postgres/commit.h"
 #include "postgres/schema.h"
+#include "postgres/tables.h"
 
 #include <stdlib.h>
 
@@ -153,6 +154,7 @@ wr_status wr_postgres_store_create(wr_store **out, const wr_config *config, int 
                                      .progress = progress,
                                      .maintain = maintain,
                                      .destroy = destroy,
+                                     .prepare_outputs = wr_postgres_prepare_outputs,
                                      .pace = wr_postgres_pace};
     *out = NULL;
     WR_TRY(wr_pg_check_conninfo(config->postgres, error));

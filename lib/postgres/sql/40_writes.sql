@@ -81,7 +81,18 @@ BEGIN
     FROM unnest(starts_ms, sizes_ms) WITH ORDINALITY AS given (start_ms, size_ms, place) ORDER BY place;
 END $$;
 
--- The last step of a flush. It refuses by raising, since only that stops the COMMIT sent behind it.
+-- It refuses by raising, since only that stops a COMMIT sent behind it.
+CREATE FUNCTION windrow.check_claim(owner uuid, sequence bigint, claimant uuid, new_sequence bigint) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF owner = claimant AND sequence = new_sequence THEN
+        RAISE 'an earlier try stored this batch' USING ERRCODE = 'WR001';
+    ELSIF owner IS DISTINCT FROM claimant OR sequence <> new_sequence - 1 THEN
+        RAISE 'the claim on this partition is void' USING ERRCODE = 'WR002';
+    END IF;
+END $$;
+
+-- The last step of a flush.
 CREATE FUNCTION windrow.advance(pipeline_name text, topic_name text, partition_number bigint, claimant uuid,
                                 new_sequence bigint, new_next_offset bigint, new_last_offset bigint,
                                 new_fingerprint bigint, watermark_ms bigint, new_snapshot bytea,
@@ -92,11 +103,8 @@ DECLARE
 BEGIN
     SELECT owner, sequence INTO stored FROM windrow.checkpoints
     WHERE (pipeline, topic, partition) = (pipeline_name, topic_name, partition_number) FOR UPDATE;
-    IF stored.owner = claimant AND stored.sequence = new_sequence THEN
-        RAISE 'an earlier try stored this batch' USING ERRCODE = 'WR001';
-    ELSIF stored.owner IS DISTINCT FROM claimant OR stored.sequence <> new_sequence - 1 THEN
-        RAISE 'the claim on this partition is void' USING ERRCODE = 'WR002';
-    ELSIF first_server NOT IN (0, windrow.server_identity()) THEN
+    PERFORM windrow.check_claim(stored.owner, stored.sequence, claimant, new_sequence);
+    IF first_server NOT IN (0, windrow.server_identity()) THEN
         -- This one may lack the series and windows that the rows refer to.
         RAISE 'the server changed during a flush' USING ERRCODE = 'serialization_failure';
     END IF;

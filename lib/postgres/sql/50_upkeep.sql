@@ -183,8 +183,11 @@ CREATE FUNCTION windrow.end_stalled_writers() RETURNS SETOF boolean LANGUAGE sql
     SELECT pg_terminate_backend(holder.pid) FROM pg_stat_activity holder
     WHERE (holder.datname, holder.usename) = (current_database(), current_user)
       AND (holder.state, holder.wait_event) = ('active', 'ClientRead')
-      AND holder.query ~ '^(SELECT (\* FROM )?windrow\.|COMMIT$)'
       AND holder.query_start < clock_timestamp() - interval '2 seconds'
-      AND holder.pid IN (SELECT unnest(pg_blocking_pids(waiter.pid)) FROM pg_stat_activity waiter
-                         WHERE waiter.wait_event IN ('transactionid', 'advisory'))
+      AND (holder.query ~ '^(SELECT (\* FROM )?windrow\.|COMMIT$)'
+           AND holder.pid IN (SELECT unnest(pg_blocking_pids(waiter.pid)) FROM pg_stat_activity waiter
+                              WHERE waiter.wait_event IN ('transactionid', 'advisory'))
+           -- Those who wait for a processor's tables give up too soon to be seen.
+           OR holder.pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory'
+                             AND classid IN (hashtext('windrow.table')::oid, hashtext('windrow.hook')::oid)))
 $$;
