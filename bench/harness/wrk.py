@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from .process import Void, run_to_end
 
-# Appended to every script, because wrk's own report is rounded. A script may define report(), to print
+# Appended to every script, because wrk's own report is rounded. A script may define report(latency), to print
 # lines of its own as the run ends.
 SUMMARY = """
 function done(summary, latency)
   local errors = summary.errors
-  if report then report() end
+  if report then report(latency) end
   print(string.format("summary %d %d %d %d %d %d", summary.requests, summary.duration, latency:percentile(50),
     latency:percentile(99), errors.status, errors.connect + errors.read + errors.write + errors.timeout))
 end

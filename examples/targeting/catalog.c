@@ -67,7 +67,7 @@ static void free_user(void *who, void *segments) {
 }
 
 static void require_schema(const wr_config *config) {
-    PGconn *connection = connect_to_postgres(wr_config_get(config, "postgres", 0));
+    PGconn *connection = connect_to_postgres(config);
     if (PQstatus(connection) != CONNECTION_OK) die(EXIT_FAILURE, "Postgres: %s", PQerrorMessage(connection));
     PGresult *found = PQexec(connection, "SELECT FROM targeting.pages LIMIT 0");
     if (PQresultStatus(found) != PGRES_TUPLES_OK)
@@ -145,7 +145,7 @@ static size_t preload(wr_cache *cache, PGconn *connection, const char *ids_after
 
 /* After a failure here, requests load what they need. */
 void catalog_preload(catalog *all, const wr_config *config) {
-    PGconn *connection = connect_to_postgres(wr_config_get(config, "postgres", 0));
+    PGconn *connection = connect_to_postgres(config);
     PQclear(PQexec(connection, "SET statement_timeout = '2s'"));
     size_t pages = preload(all->pages, connection, IDS_SQL("targeting.pages", "record"));
     size_t users = preload(all->users, connection, IDS_SQL("targeting.users", "attributes"));

@@ -31,18 +31,16 @@ static PGresult *run(database *to, const char *sql) {
     return checked(to, PQexec(to->connection, sql));
 }
 
-PGconn *connect_to_postgres(const char *conninfo) {
-    /* libpq's complaint about a malformed string may quote a password. */
-    PQconninfoOption *parsed = PQconninfoParse(conninfo, NULL);
-    if (!parsed) die(EXIT_USAGE, "--postgres is neither a libpq connection string nor a URI");
-    PQconninfoFree(parsed);
+PGconn *connect_to_postgres(const wr_config *config) {
+    wr_error error;
+    check(wr_config_check_postgres(config, &error), &error);
     const char *names[] = {"connect_timeout", "dbname", "client_encoding", NULL};
-    const char *values[] = {"10", conninfo, "UTF8", NULL};
+    const char *values[] = {"10", wr_config_get(config, "postgres", 0), "UTF8", NULL};
     return PQconnectdbParams(names, values, true);
 }
 
-database database_begin(const char *conninfo) {
-    database to = {.connection = connect_to_postgres(conninfo), .times = json_object()};
+database database_begin(const wr_config *config) {
+    database to = {.connection = connect_to_postgres(config), .times = json_object()};
     if (PQstatus(to.connection) != CONNECTION_OK) fail(&to);
     PQclear(run(&to, "BEGIN ISOLATION LEVEL READ COMMITTED"));
     PQclear(run(&to, targeting_schema_sql));

@@ -5,6 +5,7 @@
 #include "targeting/reader.h"
 
 #include <libpq-fe.h>
+#include <windrow/config.h>
 
 typedef enum kind { CONTENTS, PAGES, USERS, KINDS } kind;
 
@@ -14,11 +15,11 @@ typedef struct database {
     json_t *times; /* spelling to milliseconds, since many rules share an instant */
 } database;
 
-/* The connection may have failed. Exits if `conninfo` is malformed. */
-PGconn *connect_to_postgres(const char *conninfo);
+/* The connection may have failed. Exits if the setting `postgres` is malformed. */
+PGconn *connect_to_postgres(const wr_config *config);
 
 /* Waits for any other load to end, and creates the schema if need be. */
-database database_begin(const char *conninfo);
+database database_begin(const wr_config *config);
 
 /* `body.data` is NULL to delete. */
 void database_stage(database *to, kind what, const char *id, wr_text body, place where);

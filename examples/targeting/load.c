@@ -40,7 +40,7 @@ static void load_file(const char *path, database *to, size_t *counts) {
 }
 
 int load(wr_config *config, char **paths) {
-    database to = database_begin(wr_config_get(config, "postgres", 0));
+    database to = database_begin(config);
     size_t counts[KINDS] = {0};
     for (; *paths; paths++) load_file(*paths, &to, counts);
     database_commit(&to);
