@@ -105,6 +105,7 @@ void wr_engine_destroy(wr_engine *engine) {
     }
     while (engine->pipelines) wr_pipeline_free(engine->pipelines);
     wr_writers_end(engine);
+    wr_relay_destroy(engine->relay);
     wr_event_close(engine->stop.fd);
     wr_event_close(engine->ended_fd);
     wr_config_destroy(engine->config);

@@ -8,6 +8,7 @@
 #ifndef WR_ENGINE_INTERNAL_H
 #define WR_ENGINE_INTERNAL_H
 
+#include "engine/relay.h"
 #include "engine/turns.h"
 #include "engine/worker.h"
 
@@ -86,7 +87,7 @@ struct wr_pipeline {
 
     /* Under the lock. */
     wr_pipeline *next;
-    bool has_keeper, is_running, has_ended;
+    bool has_keeper, is_running, is_relaying, has_ended;
     wr_status status;
     wr_error error;
     wr_client flushes, chores;
@@ -112,6 +113,7 @@ struct wr_engine {
     pthread_cond_t members_changed;
     wr_pipeline *pipelines;
     wr_turns turns;
+    wr_relay *relay;
     bool has_started, has_writers, writers_must_end;
     bool runs_until_stopped;
     wr_status status;
@@ -130,9 +132,10 @@ bool wr_engine_await_members(wr_engine *engine, int64_t deadline_ms);
 void wr_pipeline_stop_by(wr_pipeline *pipeline, int64_t deadline_ms);
 /* The first failure stands, and stops this pipeline alone. */
 void wr_pipeline_fail(wr_pipeline *pipeline, wr_status status, const char *message);
-/* The next three with the lock held. */
+/* The next four with the lock held. */
 void wr_pipeline_note_failure(wr_pipeline *pipeline, wr_status status, const char *message);
 void wr_pipeline_launch(wr_pipeline *pipeline);
+void wr_pipeline_note_leftovers(wr_pipeline *pipeline); /* at a stop's deadline, they are a failure */
 void wr_pipeline_note_end(wr_pipeline *pipeline);
 /* Waits for a pipeline that has been stopped, and takes it from its engine. */
 void wr_pipeline_free(wr_pipeline *pipeline);

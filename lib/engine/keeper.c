@@ -5,11 +5,24 @@
 #include "base/error.h"
 #include "kafka/source.h"
 
-enum { BOUNDED_TICK_MS = 5, TICK_MS = 200 };
+#include <poll.h>
+
+enum { BOUNDED_TICK_MS = 5, TICK_MS = 250 };
+
+static wr_status start_relaying(wr_pipeline *pipeline, wr_error *error) {
+    wr_engine *engine = pipeline->engine;
+    pthread_mutex_lock(&engine->lock);
+    wr_status status =
+        wr_relay_add(&engine->relay, engine->config, pipeline->config, &pipeline->shared.outputs, error);
+    pipeline->is_relaying = status == WR_OK && pipeline->shared.outputs.emits;
+    pthread_mutex_unlock(&engine->lock);
+    return status;
+}
 
 static wr_status start(wr_pipeline *pipeline, wr_error *error) {
     WR_TRY(wr_pipeline_survey(pipeline, error));
     WR_TRY(wr_pipeline_open_budget(pipeline, error));
+    WR_TRY(start_relaying(pipeline, error));
     for (size_t i = 0; i < pipeline->member_count; i++) WR_TRY(wr_member_start(&pipeline->members[i], error));
     pthread_mutex_lock(&pipeline->engine->lock);
     pipeline->is_running = true;
@@ -36,10 +49,17 @@ static void end(wr_pipeline *pipeline) {
     wr_writers_recall(&pipeline->chores);
     for (wr_member *member = pipeline->members; member < members_end; member++)
         if (member->has_thread) pthread_join(member->thread, NULL);
+    bool is_drained;
+    while (!(is_drained = wr_relay_is_drained(&pipeline->shared.outputs)) &&
+           wr_steady_ms() < pipeline->stop.deadline_ms)
+        poll(NULL, 0, BOUNDED_TICK_MS);
     pthread_mutex_lock(&pipeline->engine->lock);
+    pipeline->is_relaying = !is_drained;
+    wr_pipeline_note_leftovers(pipeline);
     wr_pipeline_note_end(pipeline);
     pthread_mutex_unlock(&pipeline->engine->lock);
     wr_writers_recall(&pipeline->flushes);
+    wr_relay_remove(&pipeline->shared.outputs);
     for (wr_member *member = pipeline->members; member < members_end; member++)
         if (member->has_thread) wr_kafka_source_destroy(member->source);
 }

@@ -8,7 +8,7 @@
 #include <sys/eventfd.h>
 #include <sys/random.h>
 
-enum { IDLE_STEP_MS = 50, REPORT_EVERY_MS = 50, LONGEST_LEAVE_MS = 2000 };
+enum { STEP_MS = 50, IDLE_STEP_MS = 400, REPORT_EVERY_MS = 50, LONGEST_LEAVE_MS = 2000 };
 
 static int64_t wall_ms(void *user) {
     (void)user;
@@ -96,9 +96,11 @@ static void *work(void *argument) {
     wr_worker *worker = &member->worker;
     pthread_setname_np(pthread_self(), "wr-worker");
     int64_t reported_ms = 0, deadline_ms = 0;
+    /* A long rest must not pass for a stuck callback. */
+    bool may_rest = pipeline->engine->config->stuck_after_ms > INT64_C(4) * IDLE_STEP_MS, rests = false;
     while (!wr_worker_has_stopped(worker)) {
         wr_worker_set_memory(worker, pipeline->member_memory);
-        wr_worker_step(worker, IDLE_STEP_MS);
+        wr_worker_step(worker, rests ? IDLE_STEP_MS : STEP_MS);
         int64_t now_ms = worker->crew.steady_ms;
         member->stepped_ms = now_ms;
         if (worker->failure.message[0]) wr_pipeline_fail(pipeline, WR_FAILED, worker->failure.message);
@@ -108,7 +110,8 @@ static void *work(void *argument) {
             wr_worker_stop(worker, deadline_ms - (deadline_ms - now_ms) / 10);
         }
         if (member->has_mail) copy_if_wanted(member);
-        if (now_ms - reported_ms >= REPORT_EVERY_MS) report(member, false), reported_ms = now_ms;
+        rests = may_rest && wr_worker_is_idle(worker);
+        if (rests || now_ms - reported_ms >= REPORT_EVERY_MS) report(member, false), reported_ms = now_ms;
     }
     if (worker->left_unstored)
         wr_pipeline_fail(
@@ -116,8 +119,8 @@ static void *work(void *argument) {
             "not everything was stored before the stop's deadline; nothing is lost: the next run "
             "reads those records again");
     int64_t leave_by_ms = wr_steady_ms() + LONGEST_LEAVE_MS;
-    wr_kafka_source_leave(
-        member->source, leave_by_ms < deadline_ms - IDLE_STEP_MS ? leave_by_ms : deadline_ms - IDLE_STEP_MS);
+    wr_kafka_source_leave(member->source,
+                          leave_by_ms < deadline_ms - STEP_MS ? leave_by_ms : deadline_ms - STEP_MS);
     report(member, true);
     wr_worker_free(worker);
     return NULL;

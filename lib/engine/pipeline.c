@@ -121,6 +121,19 @@ void wr_pipeline_fail(wr_pipeline *pipeline, wr_status status, const char *messa
     if (!pipeline->stop.deadline_ms) wr_pipeline_stop(pipeline, (int)engine->config->stop_timeout_ms);
 }
 
+/* A worker that has ended, or never began, holds nothing. */
+void wr_pipeline_note_leftovers(wr_pipeline *pipeline) {
+    for (size_t i = 0; i < pipeline->member_count; i++)
+        if (pipeline->members[i].has_thread && !pipeline->members[i].report.has_ended)
+            wr_pipeline_note_failure(pipeline, WR_FAILED,
+                                     "a worker was still busy at the stop's deadline; nothing is lost: the "
+                                     "next run reads its records again");
+    if (pipeline->is_relaying)
+        wr_pipeline_note_failure(
+            pipeline, WR_FAILED,
+            "messages are still in the outbox; nothing is lost: the next run sends them");
+}
+
 void wr_pipeline_note_end(wr_pipeline *pipeline) {
     pipeline->has_ended = true;
     wr_engine_divide(pipeline->engine);

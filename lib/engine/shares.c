@@ -2,8 +2,8 @@
 #include "engine/internal.h"
 
 /* What librdkafka holds for one consumer: a fetch being served, one queued and one on its way. Each is
- * 384 KiB of records, which as small messages take about five times that. */
-#define PREFETCH_BYTES ((size_t)6 << 20)
+ * only 384 KiB, but unpacked into small messages they were seen to take 9 MiB. */
+#define PREFETCH_BYTES ((size_t)12 << 20)
 
 void wr_engine_divide(wr_engine *engine) {
     size_t count = 0;

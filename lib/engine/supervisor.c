@@ -8,23 +8,13 @@
 
 enum { TICK_MS = 50, STOP_SLACK_MS = 100 };
 
-/* A worker that has ended, or never began, holds nothing. */
-static bool has_busy_worker(const wr_pipeline *pipeline) {
-    for (size_t i = 0; i < pipeline->member_count; i++)
-        if (pipeline->members[i].has_thread && !pipeline->members[i].report.has_ended) return true;
-    return false;
-}
-
 /* Passes the engine's stop on, and waits for no pipeline past its deadline. */
 static bool is_over(wr_pipeline *pipeline, int64_t now_ms) {
     int64_t engine_ms = pipeline->engine->stop.deadline_ms, own_ms = pipeline->stop.deadline_ms;
     if (engine_ms && (!own_ms || engine_ms < own_ms)) wr_pipeline_stop_by(pipeline, own_ms = engine_ms);
     if (pipeline->has_ended) return true;
     if (!own_ms || now_ms < own_ms + STOP_SLACK_MS) return false;
-    if (has_busy_worker(pipeline))
-        wr_pipeline_note_failure(pipeline, WR_FAILED,
-                                 "a worker was still busy at the stop's deadline; nothing is lost: the next "
-                                 "run reads its records again");
+    wr_pipeline_note_leftovers(pipeline);
     return true;
 }
 

@@ -70,6 +70,8 @@ static inline bool wr_worker_has_stopped(const wr_worker *worker) {
 void wr_worker_free(wr_worker *worker);
 
 /* sightings.c */
+/* It holds nothing, and has read all there is, so no step is urgent until its source or host has news. */
+bool wr_worker_is_idle(const wr_worker *worker);
 void wr_worker_stats(wr_worker *worker, wr_stats *out);
 wr_sighting wr_worker_sight(const wr_worker *worker, const wr_lane *lane);
 
