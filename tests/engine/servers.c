@@ -100,15 +100,41 @@ wr_config *server_config(const char *pipeline, const char *settings) {
     return config;
 }
 
-wr_engine *start_engine(wr_pipeline **out, const char *pipeline, wr_processor processor,
-                        const char *settings) {
-    wr_config *config = server_config(pipeline, settings);
+wr_engine *create_engine(const char *settings) {
+    wr_config *config = server_config("", settings);
     wr_engine *engine;
     assert_ok(wr_engine_create(&engine, config, NULL));
-    assert_ok(wr_pipeline_create(out, engine, config, &processor, NULL));
     wr_config_destroy(config);
+    return engine;
+}
+
+wr_pipeline *add_pipeline(wr_engine *engine, const char *name, wr_processor processor, const char *settings) {
+    wr_config *config = server_config(name, settings);
+    wr_pipeline *pipeline;
+    assert_ok(wr_pipeline_create(&pipeline, engine, config, &processor, NULL));
+    wr_config_destroy(config);
+    return pipeline;
+}
+
+wr_engine *start_engine(wr_pipeline **out, const char *pipeline, wr_processor processor,
+                        const char *settings) {
+    wr_engine *engine = create_engine(settings);
+    wr_pipeline *added = add_pipeline(engine, pipeline, processor, settings);
+    if (out) *out = added;
     assert_ok(wr_engine_start(engine, NULL));
     return engine;
+}
+
+wr_stats stats_of(wr_pipeline *pipeline) {
+    wr_stats now;
+    wr_pipeline_stats(pipeline, &now);
+    return now;
+}
+
+void run_sql(const char *sql) {
+    PGresult *result = PQexec(connection, sql);
+    if (PQresultStatus(result) == PGRES_FATAL_ERROR) fail_msg("%s", PQerrorMessage(connection));
+    PQclear(result);
 }
 
 void finish(wr_engine *engine) {

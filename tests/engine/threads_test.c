@@ -11,12 +11,6 @@ enum { RECORDS = 2000, KEYS = 16 };
 
 #define QUICK_GROUP "kafka.heartbeat.interval.ms=100\n"
 
-static wr_stats stats_of(wr_pipeline *pipeline) {
-    wr_stats now;
-    wr_pipeline_stats(pipeline, &now);
-    return now;
-}
-
 static void stop(wr_engine *engine) {
     wr_engine_stop(engine, PATIENCE_MS);
     finish(engine);
