@@ -126,8 +126,8 @@ void wr_producer_stats(wr_producer *producer, wr_producer_totals *out) {
     out->records_pending = count_pending(producer);
 }
 
-/* What cannot go now stays for the next round. Returns whether more was sealed meanwhile. */
-static bool send_sealed(wr_producer *producer) {
+/* Returns whether all have gone. The rest stay for the next round. */
+static bool send_leaving(wr_producer *producer) {
     while (producer->leaving) {
         wr_point_batch *batch = producer->leaving;
         if (!wr_metrics_writer_pack(&batch->writer, &producer->packed)) return false;
@@ -136,23 +136,28 @@ static bool send_sealed(wr_producer *producer) {
         if (wr_sender_send_points(producer->sender, &record, batch->writer.count) == WR_RETRY) return false;
         producer->leaving = wr_batches_release(&producer->batches, batch);
     }
-    pthread_mutex_lock(&producer->lock);
-    producer->leaving = wr_batches_take_sealed(&producer->batches);
-    pthread_mutex_unlock(&producer->lock);
-    return producer->leaving;
+    return true;
 }
 
+/* Open batches are sealed only once the earlier ones have gone: behind a backlog, more small batches
+ * would only lengthen it. */
 static void *send_regularly(void *argument) {
     wr_producer *producer = argument;
     int64_t due_ms = wr_steady_ms() + LINGER_MS;
     while (!producer->stopping) {
+        if (!send_leaving(producer)) {
+            wr_sender_poll(producer->sender, LINGER_MS);
+            continue;
+        }
         int64_t now_ms = wr_steady_ms();
         if (now_ms >= due_ms) {
             seal_all(producer);
             due_ms = now_ms + LINGER_MS;
         }
-        bool has_more = send_sealed(producer);
-        wr_sender_poll(producer->sender, has_more ? 0 : (int)(due_ms - now_ms));
+        pthread_mutex_lock(&producer->lock);
+        producer->leaving = wr_batches_take_sealed(&producer->batches);
+        pthread_mutex_unlock(&producer->lock);
+        wr_sender_poll(producer->sender, producer->leaving ? 0 : (int)(due_ms - now_ms));
     }
     return NULL;
 }

@@ -1,5 +1,6 @@
 /* The source on a real broker, at moments that only its own listener can hold still. */
 #include "base/clock.h"
+#include "flush/headers.h"
 #include "kafka/consumer.h"
 #include "kafka/source.h"
 #include "support/test.h"
@@ -18,7 +19,7 @@ typedef struct member {
     int assignments;
     bool is_revoking;
     bool owns[PARTITIONS], at_end[PARTITIONS];
-    int records[PARTITIONS];
+    int records[PARTITIONS], last_number;
     bool (*after_record)(void);
 } member;
 
@@ -50,6 +51,7 @@ static bool on_record(void *user, wr_feed *feed, const wr_record *record) {
     int number;
     memcpy(&number, record->value.data, sizeof number);
     assert_int_equal(number, self->records[feed->partition]++);
+    self->last_number = number;
     return !self->after_record || self->after_record();
 }
 
@@ -97,10 +99,11 @@ static void fill(int transactions, int records_each) {
         assert_null(rd_kafka_begin_transaction(the.producer));
         for (int left = records_each; left-- > 0; number++)
             for (int partition = 0; partition < PARTITIONS; partition++)
-                assert_false(rd_kafka_producev(the.producer, RD_KAFKA_V_TOPIC(the.topic),
-                                               RD_KAFKA_V_PARTITION(partition),
-                                               RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY),
-                                               RD_KAFKA_V_VALUE(&number, sizeof number), RD_KAFKA_V_END));
+                assert_false(rd_kafka_producev(
+                    the.producer, RD_KAFKA_V_TOPIC(the.topic), RD_KAFKA_V_PARTITION(partition),
+                    RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY), RD_KAFKA_V_VALUE(&number, sizeof number),
+                    RD_KAFKA_V_HEADER("id", "old", 3), RD_KAFKA_V_HEADER("bare", NULL, 0),
+                    RD_KAFKA_V_HEADER("id", &number, sizeof number), RD_KAFKA_V_END));
         assert_null(rd_kafka_commit_transaction(the.producer, PATIENCE_MS));
     }
     the.deadline_ms = wr_steady_ms() + PATIENCE_MS;
@@ -187,12 +190,42 @@ static void a_slow_listener_holds_the_fetchers_back(void **state) {
     read_to_the_end(&the.first, RECORDS);
 }
 
+static void check_headers(wr_text (*find)(void *, const char *), void *in, int number) {
+    wr_text id = find(in, "id"), bare = find(in, "bare");
+    assert_int_equal(id.size, sizeof number);
+    assert_memory_equal(id.data, &number, sizeof number);
+    assert_true(bare.data && bare.size == 0);
+    assert_null(find(in, "absent").data);
+}
+
+static bool check_headers_and_their_copy(void) {
+    wr_source *source = the.first.source;
+    wr_buffer copy = {0};
+    source->copy_headers(source, &copy);
+    wr_text packed = wr_buffer_text(&copy);
+    check_headers(source->find_header, source, the.first.last_number);
+    check_headers(wr_headers_find, &packed, the.first.last_number);
+    wr_buffer_free(&copy);
+    return true;
+}
+
+static void headers_are_those_of_the_record_in_hand(void **state) {
+    (void)state;
+    enum { RECORDS = 3 };
+    fill(1, RECORDS);
+    join(&the.first);
+    the.first.after_record = check_headers_and_their_copy;
+    while (the.first.records[0] + the.first.records[1] < PARTITIONS * RECORDS) step(&the.first, true);
+    assert_null(the.first.source->find_header(the.first.source, "id").data);
+}
+
 int main(void) {
     if (!getenv("WINDROW_BROKERS")) return 77;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(a_rebalance_amid_transaction_markers_skips_no_record, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_slow_listener_holds_the_fetchers_back, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(headers_are_those_of_the_record_in_hand, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
