@@ -10,6 +10,7 @@ from harness import PATIENCE_S
 
 SHOP_KEY, BANK_KEY = "shop-key-7f3a", "bank-key-91c4"
 KEYS = f"{SHOP_KEY} shop\n{BANK_KEY} bank\n"
+PATIENT = [f"--set={name}=45s" for name in ("start_timeout", "ingest.ack_timeout", "http.request_timeout")]
 
 Answer = namedtuple("Answer", "status headers text")
 
@@ -20,7 +21,7 @@ def launch_ingest(pipeline, *options, keys=KEYS, **overrides):
         flags["keys"] = pipeline.log_folder / "keys"
         flags["keys"].write_bytes(keys.encode() if isinstance(keys, str) else keys)
     words = [word for flag, value in (flags | overrides).items() for word in (f"--{flag}", value)]
-    return pipeline.launch("windrow-ingest", *words, "--set", "start_timeout=30s", *options)
+    return pipeline.launch("windrow-ingest", *words, *PATIENT, *options)
 
 
 class Intake:

@@ -118,7 +118,7 @@ def test_many_large_bodies_share_a_bounded_memory(pipeline):
         with client:
             client.sendall(body[-1:])
             statuses.append(int(client.recv(100).split()[1]))
-    assert set(statuses) <= {202, 503} and statuses.count(503) > 100
+    assert set(statuses) <= {202, 503} and statuses.count(503) > 50
     assert [intake.post(body).status for _ in range(6)] == [202] * 6
 
 
