@@ -14,7 +14,7 @@ from devices.model import START_MS, Event, churn, expected_tables, registration,
 BUDGET = 1000
 SPIKE = 20
 DEVICES = 10_000
-EVENTS_A_POST = 100
+EVENTS_A_POST = 25
 BAR_SECONDS, BAR_WIDTH = 0.5, 40
 
 # The demo's own record of when Postgres took how many rows.
@@ -53,7 +53,7 @@ class Service:
         return self.start(*words).wait()
 
     def start_registry(self) -> Program:
-        alarm = ["--alarm-records", 30, "--alarm-lag", 0]
+        alarm = ["--alarm-records", 100, "--alarm-lag", 0]
         return self.start("run", "--brokers", self.stage.brokers, *alarm, *SHORT_SESSION)
 
     def post(self, app: str, events: list[Event], a_second: int) -> list[tuple[float, int]]:
@@ -66,9 +66,10 @@ class Service:
             request = urllib.request.Request(
                 f"http://127.0.0.1:{self.port}/", json.dumps(some).encode(), headers
             )
-            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request).close()
+            without_proxy.open(request).close()
             return time.time(), len(some)
 
+        without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         began = time.time()
         with ThreadPoolExecutor(16) as clients:
             arrivals = list(clients.map(post_from, range(0, len(events), EVENTS_A_POST)))

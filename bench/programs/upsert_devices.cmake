@@ -1,0 +1,1 @@
+add_bench_program(upsert-devices)
