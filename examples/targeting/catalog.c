@@ -146,7 +146,7 @@ static size_t preload(wr_cache *cache, PGconn *connection, const char *ids_after
 /* After a failure here, requests load what they need. */
 void catalog_preload(catalog *all, const wr_config *config) {
     PGconn *connection = connect_to_postgres(config);
-    PQclear(PQexec(connection, "SET statement_timeout = '2s'"));
+    PQclear(PQexec(connection, "SET statement_timeout = '10s'"));
     size_t pages = preload(all->pages, connection, IDS_SQL("targeting.pages", "record"));
     size_t users = preload(all->users, connection, IDS_SQL("targeting.users", "attributes"));
     PQfinish(connection);

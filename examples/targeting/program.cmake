@@ -18,6 +18,9 @@ add_library(targeting STATIC ${sources} produce/input.c produce/json.c
             ${CMAKE_CURRENT_BINARY_DIR}/generated/targeting_sql.c)
 target_include_directories(targeting SYSTEM PRIVATE ${XXHASH_INCLUDE_DIRS})
 target_link_libraries(targeting PUBLIC program_http PkgConfig::JANSSON PkgConfig::WINDROW_CORE m)
+if(MIMALLOC AND NOT WINDROW_SANITIZE)
+  target_compile_definitions(targeting INTERFACE HAVE_MIMALLOC)
+endif()
 
 add_program(targeting targeting)
 set_property(TARGET windrow-targeting PROPERTY SOURCES ${CMAKE_CURRENT_LIST_DIR}/main.c)

@@ -17,9 +17,10 @@ static bool answer_decision(const question *asked, catalog_reader *reader, bool 
     int64_t now_ms = epoch_ms();
     const tree *page;
     user *who;
+    wr_status user_status = catalog_user(reader, asked->subject, now_ms, &who);
+    __builtin_prefetch(who, 1); /* it comes from memory while the page is found */
     wr_status page_status = catalog_page(reader, asked->page, now_ms, &page);
     if (!page && (page_status != WR_RETRY || is_last_chance)) return refuse_page(asked->request, page_status);
-    wr_status user_status = catalog_user(reader, asked->subject, now_ms, &who);
     if (!page || (user_status == WR_RETRY && !is_last_chance)) return false;
     if (user_status != WR_OK) {
         all->fallbacks++;
