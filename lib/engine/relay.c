@@ -201,6 +201,12 @@ static void destroy_route(route *of) {
     free(of);
 }
 
+static bool has_answered_parcel(const route *of) {
+    for (const parcel *each = of->parcels; each; each = each->next)
+        if (each->is_away && each->unanswered == 0) return true;
+    return false;
+}
+
 /* Returns how long the thread may sleep. */
 static int tend_routes(wr_relay *relay) {
     for (route *added = atomic_exchange(&relay->added, NULL), *next; added; added = next) {
@@ -216,7 +222,8 @@ static int tend_routes(wr_relay *relay) {
             continue;
         }
         tend(each);
-        if (each->parcels) tick_ms = BUSY_TICK_MS;
+        if (each->sender && wr_sender_pending(each->sender) > 0) tick_ms = BUSY_TICK_MS;
+        if (wr_steady_ms() >= each->store_rest_until_ms && has_answered_parcel(each)) tick_ms = 0;
         link = &each->next;
     }
     return tick_ms;

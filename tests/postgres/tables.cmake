@@ -1,0 +1,6 @@
+add_library(postgres_shard STATIC ${CMAKE_CURRENT_LIST_DIR}/shard.c)
+target_link_libraries(postgres_shard PUBLIC postgres_fixture)
+target_link_libraries(postgres_tables_test PRIVATE postgres_shard)
+target_link_libraries(postgres_hook_test PRIVATE postgres_shard failing_allocations)
+add_executable(e2e_ledger e2e/ledger.c)
+target_link_libraries(e2e_ledger PRIVATE test_support)
