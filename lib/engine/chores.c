@@ -7,8 +7,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-/* How soon a process hears of a budget that another has set, if no batch of its own tells it. */
-enum { BUSY_VISIT_EVERY_MS = 2000, IDLE_VISIT_EVERY_MS = 10000, RETRY_CHANGE_MS = 1000 };
+enum { RETRY_CHANGE_MS = 1000 };
 
 void wr_pipeline_rest(wr_pipeline *pipeline, int timeout_ms) {
     struct pollfd events[] = {{.fd = pipeline->wake_fd, .events = POLLIN},
@@ -68,24 +67,14 @@ wr_status wr_pipeline_open_budget(wr_pipeline *pipeline, wr_error *error) {
     return WR_OK;
 }
 
-static uint64_t count_records(wr_pipeline *pipeline) {
-    uint64_t records = 0;
-    pthread_mutex_lock(&pipeline->engine->lock);
-    for (size_t i = 0; i < pipeline->member_count; i++) records += pipeline->members[i].report.stats.records;
-    pthread_mutex_unlock(&pipeline->engine->lock);
-    return records;
-}
-
+/* Under a budget each batch hears of a new one. Otherwise only this tells what another process has set. */
 static void visit_budget(wr_pipeline *pipeline) {
     wr_chore *visit = &pipeline->budget_visit;
     if (take_chore(visit) && visit->job.status == WR_OK) learn_budget(pipeline);
     if (visit->is_untaken) return;
-    uint64_t records = count_records(pipeline);
-    int64_t rest_ms = records != pipeline->records_at_visit ? BUSY_VISIT_EVERY_MS : IDLE_VISIT_EVERY_MS;
+    int64_t rest_ms = pipeline->config->maintenance_interval_ms;
     if (pipeline->wanted_budget != WR_UNCHANGED) rest_ms = visit->job.status == WR_OK ? 0 : RETRY_CHANGE_MS;
-    if (wr_steady_ms() - visit->done_ms < rest_ms) return;
-    pipeline->records_at_visit = records;
-    send_visit(&pipeline->flushes, WR_UNCHANGED);
+    if (wr_steady_ms() - visit->done_ms >= rest_ms) send_visit(&pipeline->flushes, WR_UNCHANGED);
 }
 
 static wr_status maintain(void *argument, wr_store *store, wr_error *error) {

@@ -83,7 +83,6 @@ struct wr_pipeline {
     int64_t progress_due_ms, maintenance_due_ms, sounding_due_ms, unsettled_ms;
     wr_chore errand, upkeep, budget_visit;
     bool has_more_upkeep;
-    uint64_t records_at_visit;
 
     /* Under the lock. */
     wr_pipeline *next;

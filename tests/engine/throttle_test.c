@@ -36,7 +36,7 @@ static int64_t stored_rows(void) {
 static void two_engines_share_a_budget_that_either_can_change(void **state) {
     (void)state;
     enum { BUDGET = 1000 };
-    const char *settings = QUICK_GROUP WINDOWS "write_budget=1000";
+    const char *settings = QUICK_GROUP WINDOWS "write_budget=1000\nmaintenance_interval=500ms";
     make_topic();
     wr_pipeline *pipelines[2];
     wr_engine *first = start_engine(&pipelines[0], "p", rows, settings);
