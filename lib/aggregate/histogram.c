@@ -47,13 +47,17 @@ static double value_of(uint32_t bucket) {
     return scaled * (bucket < ZERO_BUCKET ? -0x1p-64 : 0x1p-64);
 }
 
-/* The bucket's slot, or the free one where it belongs. Neighbouring buckets take neighbouring slots, so
- * most data never collides; a collision jumps far, out of that crowd. */
+/* Neighbouring buckets take neighbouring slots, so most data never collides; a collision jumps far, out of
+ * that crowd. */
+static inline uint32_t jump_of(uint32_t bucket) {
+    return (bucket * 0x9E3779B1U) >> 12 | 1;
+}
+
+/* The bucket's slot, or the free one where it belongs. */
 static inline slot *find(const wr_sketch *sketch, uint32_t bucket) {
     slot *slots = wr_sketch_items(sketch);
     uint32_t mask = sketch->capacity - 1, at = bucket & mask;
-    while (slots[at].bucket != bucket && slots[at].bucket != 0)
-        at = (at + ((bucket * 0x9E3779B1U) >> 12 | 1)) & mask;
+    while (slots[at].bucket != bucket && slots[at].bucket != 0) at = (at + jump_of(bucket)) & mask;
     return &slots[at];
 }
 
@@ -91,9 +95,12 @@ __attribute__((noinline)) static wr_status add_new_bucket(wr_sketch **sketch, ui
 }
 
 void wr_histogram_prefetch(const wr_sketch *sketch, double value) {
-    if (sketch)
-        __builtin_prefetch(
-            (const slot *)wr_sketch_items(sketch) + (bucket_of(value) & (sketch->capacity - 1)), 1);
+    if (!sketch) return;
+    const slot *slots = wr_sketch_items(sketch);
+    uint32_t bucket = bucket_of(value), mask = sketch->capacity - 1;
+    __builtin_prefetch(&slots[bucket & mask], 1);
+    __builtin_prefetch(&slots[(bucket + jump_of(bucket)) & mask], 1);
+    __asm__ volatile(""); /* or GCC finds that the call does nothing, and drops it */
 }
 
 wr_status wr_histogram_add(wr_sketch **sketch, double value, double weight, size_t *heap_bytes) {

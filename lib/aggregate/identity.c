@@ -16,7 +16,7 @@ static inline int compare_tags(const wr_tag *a, const wr_tag *b) {
 }
 
 /* An insertion sort that drops repeats: series have few tags. */
-static size_t sort_tags(wr_tag *sorted, const wr_tag *tags, size_t count) {
+__attribute__((noinline)) static size_t sort_tags(wr_tag *sorted, const wr_tag *tags, size_t count) {
     size_t kept = 0;
     for (const wr_tag *tag = tags; tag < tags + count; tag++) {
         size_t place = kept;
@@ -51,29 +51,39 @@ __attribute__((cold)) static wr_status over_limit(wr_error *reason, const char *
     return wr_fail(reason, WR_BAD_RECORD, "%s is %zu, over the limit of %d", what, size, limit);
 }
 
-wr_status wr_identity_append(wr_buffer *out, wr_kind kind, wr_text key, wr_text name, const wr_tag *tags,
-                             size_t tag_count, wr_error *reason) {
+__attribute__((noinline)) static wr_status check_sizes(wr_text name, const wr_tag *tags, size_t tag_count,
+                                                       size_t text_size, wr_error *reason) {
     if (name.size == 0) return wr_fail(reason, WR_BAD_RECORD, "the metric has no name");
     if (name.size > WR_MAX_NAME_BYTES)
         return over_limit(reason, "the metric name's length", name.size, WR_MAX_NAME_BYTES);
-    if (tag_count > WR_MAX_TAGS) return over_limit(reason, "the number of tags", tag_count, WR_MAX_TAGS);
-    size_t text_size = key.size + name.size;
-    bool in_order = true;
-    for (size_t i = 0; i < tag_count; i++) {
-        size_t name_size = tags[i].name.size, value_size = tags[i].value.size;
-        if (name_size > WR_MAX_NAME_BYTES)
-            return over_limit(reason, "a tag name's length", name_size, WR_MAX_NAME_BYTES);
-        if (value_size > WR_MAX_TAG_VALUE_BYTES)
-            return over_limit(reason, "a tag value's length", value_size, WR_MAX_TAG_VALUE_BYTES);
-        text_size += name_size + value_size;
-        if (i > 0) in_order &= compare_tags(&tags[i - 1], &tags[i]) < 0;
+    for (const wr_tag *tag = tags; tag_count > 0; tag++, tag_count--) {
+        if (tag->name.size > WR_MAX_NAME_BYTES)
+            return over_limit(reason, "a tag name's length", tag->name.size, WR_MAX_NAME_BYTES);
+        if (tag->value.size > WR_MAX_TAG_VALUE_BYTES)
+            return over_limit(reason, "a tag value's length", tag->value.size, WR_MAX_TAG_VALUE_BYTES);
     }
     if (text_size > WR_MAX_SERIES_BYTES)
         return over_limit(reason, "the length of key, name and tags", text_size, WR_MAX_SERIES_BYTES);
+    return WR_OK;
+}
+
+static inline bool are_in_order(const wr_tag *tags, size_t count) {
+    for (size_t i = 1; i < count; i++)
+        if (compare_tags(&tags[i - 1], &tags[i]) >= 0) return false;
+    return true;
+}
+
+wr_status wr_identity_append(wr_buffer *out, wr_kind kind, wr_text key, wr_text name, const wr_tag *tags,
+                             size_t tag_count, wr_error *reason) {
+    if (tag_count > WR_MAX_TAGS) return over_limit(reason, "the number of tags", tag_count, WR_MAX_TAGS);
+    size_t text_size = key.size + name.size;
+    for (size_t i = 0; i < tag_count; i++) text_size += tags[i].name.size + tags[i].value.size;
+    if (name.size == 0 || text_size > WR_MAX_NAME_BYTES)
+        WR_TRY(check_sizes(name, tags, tag_count, text_size, reason));
     if (!wr_buffer_reserve(out, 3 + text_size + 2 * tag_count)) return WR_NO_MEMORY;
 
     wr_tag sorted[WR_MAX_TAGS];
-    if (!in_order) {
+    if (!are_in_order(tags, tag_count)) {
         tag_count = sort_tags(sorted, tags, tag_count);
         tags = sorted;
     }

@@ -51,18 +51,24 @@ static inline wr_entry *wr_map_entry_at(const wr_series_map *map, uint32_t entry
     return (wr_entry *)(map->chunks[(entry >> WR_CHUNK_PLACE_BITS) - 1].memory + place * 8);
 }
 
-/* A large map misses the cache twice a lookup. Doing each step for many lookups overlaps the waits. */
-static inline void wr_map_prefetch_slot(const wr_series_map *map, uint32_t hash) {
+/* A large map misses the cache twice a lookup. Doing each step for many lookups overlaps the waits.
+ * GCC drops a call that does nothing but prefetch, unless it is inlined first. */
+__attribute__((always_inline)) static inline void wr_map_prefetch_slot(const wr_series_map *map,
+                                                                       uint32_t hash) {
     if (map->slots) __builtin_prefetch(&map->slots[hash & map->mask]);
 }
 
-static inline void wr_map_prefetch_entry(const wr_series_map *map, uint32_t hash) {
-    if (!map->slots) return;
-    size_t at = hash & map->mask;
-    while (map->slots[at].entry && map->slots[at].hash != hash) at = (at + 1) & map->mask;
-    if (!map->slots[at].entry) return;
-    const char *entry = (const char *)wr_map_entry_at(map, map->slots[at].entry);
-    for (size_t line = 0; line < 3; line++) __builtin_prefetch(entry + line * 64);
+/* An entry with this hash among its first few slots, or NULL. A loop that ended early would be mispredicted.
+ */
+static inline wr_entry *wr_map_guess(const wr_series_map *map, uint32_t hash) {
+    if (!map->slots) return NULL;
+    uint32_t entry = 0;
+#pragma GCC unroll 3
+    for (size_t step = 0; step < 3; step++) {
+        wr_slot slot = map->slots[(hash + step) & map->mask];
+        entry ^= (entry ^ slot.entry) & -(uint32_t)(slot.hash == hash);
+    }
+    return entry ? wr_map_entry_at(map, entry) : NULL;
 }
 
 static inline wr_entry *wr_map_find(const wr_series_map *map, wr_text identity, uint32_t hash) {

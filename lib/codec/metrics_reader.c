@@ -48,7 +48,8 @@ static wr_status check_columns(wr_partition *out, const Windrow__Metrics *metric
     return WR_OK;
 }
 
-static wr_status define_series(wr_partition *out, wr_series **series, const wr_spelling *spelling) {
+__attribute__((noinline)) static wr_status define_series(wr_partition *out, wr_series **series,
+                                                         const wr_spelling *spelling) {
     static const char letters[] = WR_KIND_LETTERS;
     const char *letter = memchr(letters, spelling->head.data[0], sizeof letters - 1);
     if (!letter) return wr_reject(out, "a series must start with c, g, h or d for its kind");
@@ -87,7 +88,8 @@ static wr_status apply_point(wr_partition *out, const Windrow__Metrics *metrics,
 }
 
 /* The dead letter holds the point as a message of its own, which can be sent again. */
-static wr_status end_rejected_point(wr_partition *out, const Windrow__Metrics *metrics, point one) {
+__attribute__((noinline)) static wr_status end_rejected_point(wr_partition *out,
+                                                              const Windrow__Metrics *metrics, point one) {
     ProtobufCBinaryData member = {one.value.member.size, (uint8_t *)one.value.member.data};
     Windrow__Metrics alone = WINDROW__METRICS__INIT;
     alone.series = (ProtobufCBinaryData){one.series.size, (uint8_t *)one.series.data};
@@ -114,7 +116,8 @@ static void find_series(wr_partition *out, const Windrow__Metrics *metrics, size
     wr_series_find_all(out, spellings, count, series);
 }
 
-static wr_status read_metrics(wr_partition *out, const wr_record *record, void *state) {
+__attribute__((flatten)) static wr_status read_metrics(wr_partition *out, const wr_record *record,
+                                                       void *state) {
     (void)state;
     if (record->value.size == 0) {
         wr_ignore(out);

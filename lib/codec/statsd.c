@@ -42,7 +42,8 @@ static inline wr_level level_of(const wr_series *series, wr_text number, dialect
     return number.data[0] == '+' || number.data[0] == '-' ? WR_LEVEL_CHANGE : WR_LEVEL_SET;
 }
 
-static wr_status apply_values(wr_partition *out, wr_series *series, wr_text values, dialect rules) {
+__attribute__((noinline)) static wr_status apply_values(wr_partition *out, wr_series *series, wr_text values,
+                                                        dialect rules) {
     if (series->kind == WR_DISTINCT) return wr_series_update(out, series, &(wr_value){.member = values});
     while (values.data) {
         wr_text text = wr_cut(&values, ':');
@@ -209,16 +210,19 @@ typedef struct cut_line {
 /* A line without a colon gets an empty spelling, which no series has. */
 static inline void cut(wr_text text, cut_line *line, wr_spelling *spelling) {
     const char *end = wr_end_of(text), *colon = memchr(text.data, ':', text.size);
-    *line = (cut_line){.text = text};
-    *spelling = (wr_spelling){wr_span(end, 0), wr_span(end, 0)};
-    if (!colon) return;
+    line->text = text;
+    if (!colon) {
+        *spelling = (wr_spelling){wr_span(end, 0), wr_span(end, 0)};
+        return;
+    }
     size_t digits = wr_decimal_peek_digits(wr_between(colon + 1, end), &line->integer);
     const char *bar = colon + 1 + digits;
     while (bar < end && *bar != '|') bar++;
     line->values = wr_between(colon + 1, bar);
     line->is_integer = digits > 0 && digits == line->values.size;
-    *spelling = (wr_spelling){wr_between(text.data, colon), wr_between(bar, end)};
-    line->is_timed = take_usual_time(&spelling->tail, &line->seconds);
+    wr_text tail = wr_between(bar, end);
+    line->is_timed = take_usual_time(&tail, &line->seconds);
+    *spelling = (wr_spelling){wr_between(text.data, colon), tail};
 }
 
 static inline wr_status apply_line(wr_partition *out, const cut_line *line, wr_series *series,
@@ -238,13 +242,15 @@ static inline bool is_blank(char character) {
 
 static inline wr_text trim(wr_text line) {
     static const char byte_order_mark[] = "\xEF\xBB\xBF";
+    if (line.size && (signed char)line.data[0] > ' ' && (signed char)line.data[line.size - 1] > ' ')
+        return line;
     if (wr_starts_with(line, byte_order_mark)) line = wr_after(line, strlen(byte_order_mark));
     while (line.size && is_blank(line.data[line.size - 1])) line.size--;
     while (line.size && is_blank(line.data[0])) line = wr_after(line, 1);
     return line;
 }
 
-static wr_status apply_lines(wr_partition *out, wr_text rest, dialect rules) {
+__attribute__((flatten)) static wr_status apply_lines(wr_partition *out, wr_text rest, dialect rules) {
     bool empty = true;
     while (rest.size) {
         cut_line lines[WR_FIND_AT_ONCE];

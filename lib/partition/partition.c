@@ -128,9 +128,9 @@ static void forget_levels_set(wr_context *context) {
     context->levels_seen = 0;
 }
 
-wr_status wr_end_part(wr_partition *out, wr_text part) {
-    if (__builtin_expect(out->effects != NULL, 0)) wr_effects_end_part(out->effects, out->failure != WR_OK);
-    if (__builtin_expect(out->failure != WR_OK, 0)) {
+__attribute__((noinline)) static wr_status end_unusual_part(wr_partition *out, wr_text part) {
+    if (out->effects) wr_effects_end_part(out->effects, out->failure != WR_OK);
+    if (out->failure != WR_OK) {
         wr_buffer_truncate(&out->staged, out->part_start);
         /* Each letter repeats the key and a reason, so short bad lines could swell a record a hundredfold. */
         if (out->failure == WR_BAD_RECORD &&
@@ -142,6 +142,14 @@ wr_status wr_end_part(wr_partition *out, wr_text part) {
     }
     begin_part(out);
     return out->failure;
+}
+
+wr_status wr_end_part(wr_partition *out, wr_text part) {
+    if (__builtin_expect(out->effects || out->failure != WR_OK || out->key.data != out->record->key.data, 0))
+        return end_unusual_part(out, part);
+    out->part_start = out->staged.size;
+    out->time_ns = out->record_time_ns;
+    return WR_OK;
 }
 
 void wr_ignore(wr_partition *out) {

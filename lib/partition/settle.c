@@ -3,17 +3,23 @@
 
 #include "base/error.h"
 
-enum { GROUP = 64, SERIES_THAT_FIT_THE_CACHE = 4096, KEPT_STAGE_BYTES = 64 * 1024 };
+enum { GROUP = 64, KEPT_STAGE_BYTES = 64 * 1024 };
 
 typedef struct lookup {
     wr_window *window;
     wr_entry *entry; /* NULL unless a remembered series knew it */
+    wr_entry *guess;
     uint32_t hash;
 } lookup;
 
+/* What a group needs beyond adding to entries that are known. */
+typedef struct needs {
+    bool entries, sketches;
+} needs;
+
 /* Returns for how many of the updates it found a window. */
 __attribute__((flatten)) static size_t start_lookups(wr_partition *partition, const wr_staged *updates,
-                                                     size_t count, lookup *lookups) {
+                                                     size_t count, lookup *lookups, needs *group) {
     wr_windows *windows = &partition->windows;
     wr_window *window = NULL;
     int64_t start_ns = 0, end_ns = 0;
@@ -28,11 +34,13 @@ __attribute__((flatten)) static size_t start_lookups(wr_partition *partition, co
                      WR_NS_PER_MS;
         }
         lookups[i].window = window;
+        group->sketches |= wr_kind_has_sketch(update->kind);
         if (update->spelt && update->spelt->window_serial == window->serial) {
             lookups[i].entry = update->spelt->entry;
             __builtin_prefetch(lookups[i].entry);
             __builtin_prefetch(&lookups[i].entry->cell.last_offset);
         } else {
+            group->entries = true;
             lookups[i].entry = NULL;
             lookups[i].hash = (uint32_t)wr_text_hash(wr_staged_identity(partition, update), windows->seed);
             wr_map_prefetch_slot(&window->map, lookups[i].hash);
@@ -57,7 +65,9 @@ static void note_overflow(wr_stats *stats, wr_text identity) {
 
 static inline wr_entry *finish_lookup(wr_partition *partition, const wr_staged *update, const lookup *found) {
     wr_text identity = wr_staged_identity(partition, update);
-    wr_entry *entry = wr_map_find(&found->window->map, identity, found->hash);
+    wr_entry *entry = found->guess && wr_text_equal(wr_entry_identity(found->guess), identity)
+                          ? found->guess
+                          : wr_map_find(&found->window->map, identity, found->hash);
     if (!entry) {
         if (!(entry = wr_windows_admit(&partition->windows, found->window, identity, found->hash)))
             return NULL;
@@ -91,28 +101,33 @@ static wr_status apply_level(wr_partition *partition, wr_staged *update) {
 /* Returns for how many of the updates it found an entry. */
 static size_t finish_lookups(wr_partition *partition, const wr_staged *updates, size_t count,
                              lookup *lookups) {
+    for (lookup *one = lookups; one < lookups + count; one++) {
+        if (one->entry || !(one->guess = wr_map_guess(&one->window->map, one->hash))) continue;
+        for (size_t line = 0; line < 3; line++) __builtin_prefetch((const char *)one->guess + line * 64);
+    }
     for (size_t i = 0; i < count; i++)
-        if (!lookups[i].entry && lookups[i].window->map.count > SERIES_THAT_FIT_THE_CACHE)
-            wr_map_prefetch_entry(&lookups[i].window->map, lookups[i].hash);
-    bool has_sketches = false;
-    for (size_t i = 0; i < count; i++) {
         if (!lookups[i].entry && !(lookups[i].entry = finish_lookup(partition, &updates[i], &lookups[i])))
             return i;
-        if (!wr_kind_has_sketch(updates[i].kind)) continue;
-        has_sketches = true;
-        __builtin_prefetch(lookups[i].entry->cell.sketch);
-    }
-    for (size_t i = 0; has_sketches && i < count; i++)
+    return count;
+}
+
+__attribute__((always_inline)) static inline void prefetch_sketches(const wr_staged *updates, size_t count,
+                                                                    const lookup *lookups) {
+    for (size_t i = 0; i < count; i++)
+        if (wr_kind_has_sketch(updates[i].kind)) __builtin_prefetch(lookups[i].entry->cell.sketch);
+    for (size_t i = 0; i < count; i++)
         if (updates[i].kind == WR_HISTOGRAM)
             wr_histogram_prefetch(lookups[i].entry->cell.sketch, updates[i].sample.value);
-    return count;
 }
 
 /* Returns how many of the updates it applied. */
 static size_t settle_group(wr_partition *partition, wr_staged *updates, size_t count) {
     wr_context *context = partition->context;
     lookup lookups[GROUP];
-    count = finish_lookups(partition, updates, start_lookups(partition, updates, count, lookups), lookups);
+    needs group = {0};
+    count = start_lookups(partition, updates, count, lookups, &group);
+    if (group.entries) count = finish_lookups(partition, updates, count, lookups);
+    if (group.sketches) prefetch_sketches(updates, count, lookups);
 
     int64_t now_ns = (context->now_ms < WR_LATEST_MS ? context->now_ms + 1 : WR_LATEST_MS) * WR_NS_PER_MS,
             newest_ns = 0;
@@ -157,7 +172,7 @@ wr_status wr_partition_settle(wr_partition *partition) {
         partition->settled = 0;
         empty_stage_buffer(&partition->staged);
         empty_stage_buffer(&partition->identities);
-        if (partition->spellings.is_off && partition->spellings.slots) {
+        if (partition->spellings.is_off && partition->spellings.buckets) {
             wr_partition_forget_spellings(partition);
             partition->spellings.is_off = partition->spellings.outgrown = true;
         }

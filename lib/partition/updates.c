@@ -10,7 +10,8 @@ static wr_status out_of_memory(wr_partition *out) {
     return out->failure = WR_NO_MEMORY;
 }
 
-static wr_status reject_time(wr_partition *out, int64_t time, wr_time_unit unit) {
+__attribute__((cold, noinline)) static wr_status reject_time(wr_partition *out, int64_t time,
+                                                             wr_time_unit unit) {
     static const char *const names[] = {"seconds", "milliseconds", "microseconds", "nanoseconds"};
     int64_t earliest = WR_EARLIEST_MS / 1000, latest = WR_LATEST_MS / 1000;
     for (int likely = WR_SECONDS; likely <= WR_NANOSECONDS; likely++) {
@@ -83,9 +84,12 @@ static inline wr_status stage_identity(wr_partition *out, wr_kind kind, wr_text 
                                              &out->context->reason);
 }
 
-/* Whether this record set the level before. Finished parts are indexed once, so that a record of many
- * lines stays linear; the current part may yet be undone. */
-static wr_status check_level_was_set(wr_partition *out, wr_text identity) {
+/* Unless one partition has the whole key, this record must have set the level before. Finished parts are
+ * indexed once, so that a record of many lines stays linear; the current part may yet be undone. */
+__attribute__((noinline)) static wr_status check_level_change(wr_partition *out, const wr_staged *change) {
+    if (out->topic_partitions <= 1 || (out->record->key.size > 0 && !wr_header(out, WR_SPREAD_HEADER).data))
+        return WR_OK;
+    wr_text identity = wr_staged_identity(out, change);
     wr_context *context = out->context;
     const wr_staged *updates = (const wr_staged *)(out->staged.data + out->record_start);
     size_t finished = (out->part_start - out->record_start) / sizeof *updates;
@@ -105,14 +109,8 @@ static wr_status check_level_was_set(wr_partition *out, wr_text identity) {
                           "or send an absolute value first in the same record");
 }
 
-static inline wr_status make_sample(wr_partition *out, wr_sample *sample, wr_kind kind,
-                                    const wr_value *value) {
-    *sample = (wr_sample){.whole = value->integer,
-                          .value = (double)value->integer,
-                          .weight = 1,
-                          .time_ns = out->time_ns,
-                          .offset = out->record->offset,
-                          .is_whole = true};
+__attribute__((noinline)) static wr_status make_unusual_sample(wr_partition *out, wr_sample *sample,
+                                                               wr_kind kind, const wr_value *value) {
     if (out->time_ns == 0) return reject_time(out, out->record->timestamp_ms, WR_MILLISECONDS);
     if (kind == WR_DISTINCT) {
         sample->member_hash = wr_distinct_hash(value->member);
@@ -146,6 +144,22 @@ static inline wr_status make_sample(wr_partition *out, wr_sample *sample, wr_kin
     return WR_OK;
 }
 
+__attribute__((always_inline)) static inline wr_status make_sample(wr_partition *out, wr_sample *sample,
+                                                                   wr_kind kind, const wr_value *value) {
+    sample->whole = value->integer;
+    sample->value = (double)value->integer;
+    sample->weight = 1;
+    sample->time_ns = out->time_ns;
+    sample->offset = out->record->offset;
+    sample->is_whole = true;
+    sample->is_large = false;
+    bool is_plain_integer =
+        value->real == 0 && value->weight == 0 && !value->is_unsigned && kind != WR_DISTINCT;
+    if (__builtin_expect(is_plain_integer && out->time_ns != 0, 1)) return WR_OK;
+    wr_value copy = *value; /* so that an inlining caller's can stay in registers */
+    return make_unusual_sample(out, sample, kind, &copy);
+}
+
 __attribute__((always_inline)) static inline wr_status stage(wr_partition *out, wr_kind kind,
                                                              wr_spelt_series *spelt, size_t identity_at,
                                                              size_t identity_size, const wr_value *value) {
@@ -157,9 +171,7 @@ __attribute__((always_inline)) static inline wr_status stage(wr_partition *out, 
     staged->identity_at = identity_at;
     staged->identity_size = (uint32_t)identity_size;
     staged->level = kind == WR_GAUGE ? value->level : WR_LEVEL_NONE;
-    if (staged->level == WR_LEVEL_CHANGE && out->topic_partitions > 1 &&
-        (out->record->key.size == 0 || wr_header(out, WR_SPREAD_HEADER).data))
-        WR_TRY(check_level_was_set(out, wr_staged_identity(out, staged)));
+    if (staged->level == WR_LEVEL_CHANGE) WR_TRY(check_level_change(out, staged));
     out->staged.size += sizeof *staged;
     return WR_OK;
 }
@@ -193,29 +205,15 @@ wr_status wr_distinct(wr_partition *out, wr_text name, const wr_tag *tags, size_
     return update(out, WR_DISTINCT, name, tags, tag_count, &(wr_value){.member = member});
 }
 
-__attribute__((flatten)) wr_series *wr_series_find(wr_partition *out, const wr_spelling *spelling) {
-    if (out->spellings.is_off || !out->spellings.slots) return NULL;
-    wr_spelt_series *spelt =
-        wr_spellings_find(&out->spellings, out->key, spelling, wr_spelling_hash(spelling, out->key_seed));
-    out->spellings.found += spelt != NULL;
-    return (wr_series *)spelt;
+wr_series *wr_series_find(wr_partition *out, const wr_spelling *spelling) {
+    return wr_spellings_find(&out->spellings, out->key, out->key_seed, spelling);
 }
 
-__attribute__((flatten)) void wr_series_find_all(wr_partition *out, const wr_spelling *spellings,
-                                                 size_t count, wr_series **found) {
-    wr_spellings *known = &out->spellings;
-    size_t sought = known->is_off || !known->slots ? 0 : count < WR_FIND_AT_ONCE ? count : WR_FIND_AT_ONCE;
-    uint64_t hashes[WR_FIND_AT_ONCE];
-    for (size_t i = 0; i < sought; i++) {
-        hashes[i] = wr_spelling_hash(&spellings[i], out->key_seed);
-        __builtin_prefetch(&known->slots[hashes[i] & known->mask]);
-    }
-    for (size_t i = 0; i < sought; i++) wr_spellings_prefetch(known, hashes[i]);
-    for (size_t i = 0; i < sought; i++) {
-        found[i] = (wr_series *)wr_spellings_find(known, out->key, &spellings[i], hashes[i]);
-        known->found += found[i] != NULL;
-    }
-    for (size_t i = sought; i < count; i++) found[i] = NULL;
+void wr_series_find_all(wr_partition *out, const wr_spelling *spellings, size_t count, wr_series **found) {
+    if (count == 1)
+        *found = wr_series_find(out, spellings);
+    else
+        wr_spellings_find_all(&out->spellings, out->key, out->key_seed, spellings, count, found);
 }
 
 static wr_spelt_series *remember(wr_partition *out, const wr_spelling *spelling, wr_text identity) {

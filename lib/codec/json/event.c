@@ -10,6 +10,8 @@ typedef struct event {
     size_t tag_count;
     wr_tag tags[WR_MAX_TAGS];
     wr_json_room rooms[WR_MAX_TAGS];
+    size_t spelling_size; /* past the room when the tags do not fit */
+    char spelling[1024];  /* each tag's field, size and value */
 } event;
 
 /* An array stands for each of its elements. */
@@ -31,7 +33,7 @@ static void compare(void *user, wr_text unnamed, const wr_json_value *value) {
     if (wr_json_is_absent(value) || wr_json_is_container(value)) return;
     wr_json_room room;
     wr_text wanted = wr_json_is_number(value) ? test->filter->wanted_number : test->filter->wanted;
-    test->passes |= wr_json_same_text(wr_json_spell(value, &room), wanted);
+    test->passes |= wr_text_equal(wr_json_spell(value, &room), wanted);
 }
 
 static bool passes_filters(const wr_json_plan *plan, const wr_json_value *values) {
@@ -64,7 +66,15 @@ static inline wr_status append_tag(event *self, const wr_json_value *value) {
         return wr_reject(self->out, "the number of tags is over the limit of %d", WR_MAX_TAGS);
     size_t at = self->tag_count++;
     self->tags[at].name = self->field->text;
-    return spell_scalar(self->out, self->field, value, &self->rooms[at], &self->tags[at].value);
+    WR_TRY(spell_scalar(self->out, self->field, value, &self->rooms[at], &self->tags[at].value));
+
+    wr_text text = self->tags[at].value;
+    uint16_t head[] = {(uint16_t)self->field->index, (uint16_t)text.size};
+    size_t start = self->spelling_size;
+    self->spelling_size += sizeof head + text.size;
+    if (self->spelling_size <= sizeof self->spelling)
+        memcpy(mempcpy(self->spelling + start, head, sizeof head), text.data, text.size);
+    return WR_OK;
 }
 
 static inline void add_tag(void *user, wr_text unnamed, const wr_json_value *value) {
@@ -73,8 +83,17 @@ static inline void add_tag(void *user, wr_text unnamed, const wr_json_value *val
     if (self->status == WR_OK && !wr_json_is_absent(value)) self->status = append_tag(self, value);
 }
 
-static inline wr_status update(const event *self, const wr_value *value) {
-    return wr_update(self->out, self->kind, self->field->text, self->tags, self->tag_count, value);
+static wr_status update(const event *self, const wr_value *value) {
+    wr_text name = self->field->index ? self->field->text : wr_str(WR_JSON_EVENTS);
+    if (self->spelling_size > sizeof self->spelling)
+        return wr_update(self->out, self->kind, name, self->tags, self->tag_count, value);
+    uintptr_t metric = (uintptr_t)self->field + self->kind;
+    wr_spelling spelling = {wr_span(&metric, sizeof metric), wr_span(self->spelling, self->spelling_size)};
+    wr_series *series = wr_series_find(self->out, &spelling);
+    if (!series)
+        WR_TRY(
+            wr_series_define(self->out, &series, &spelling, self->kind, name, self->tags, self->tag_count));
+    return wr_series_update(self->out, series, value);
 }
 
 static inline wr_status measure(const event *self, const wr_json_value *value) {
@@ -121,7 +140,7 @@ wr_status wr_json_event_apply(wr_partition *out, const wr_json_plan *plan, const
     event self; /* no initialiser, which would clear every tag */
     self.out = out;
     self.status = WR_OK;
-    self.tag_count = 0;
+    self.tag_count = self.spelling_size = 0;
     for (size_t i = 0; i < plan->tag_count; i++) {
         self.field = plan->tags[i];
         each_value(&values[self.field->index], add_tag, &self);
@@ -132,5 +151,7 @@ wr_status wr_json_event_apply(wr_partition *out, const wr_json_plan *plan, const
         each_value(&values[self.field->index], add_measure, &self);
     }
     WR_TRY(self.status);
-    return wr_count(out, wr_str(WR_JSON_EVENTS), self.tags, self.tag_count, 1);
+    self.field = plan->paths;
+    self.kind = WR_COUNTER;
+    return update(&self, &(wr_value){.integer = 1});
 }

@@ -113,12 +113,17 @@ wr_status wr_json_parse(wr_json_parser *parser, wr_text text, wr_json_value *roo
 }
 
 void wr_json_each(const wr_json_value *container, wr_json_visit_fn visit, void *user) {
+    wr_json_each_sized(container, UINT64_MAX, visit, user);
+}
+
+void wr_json_each_sized(const wr_json_value *container, uint64_t sizes, wr_json_visit_fn visit, void *user) {
     element parent;
     memcpy(static_cast<void *>(&parent), container->container, sizeof parent);
     wr_json_value value;
     if (container->type == WR_JSON_OBJECT) {
         simdjson::dom::object members = parent.get_object().value_unsafe();
         for (auto member : members) {
+            if (!(sizes >> member.key.size() % 64 & 1)) continue;
             convert(member.value, &value);
             visit(user, text_of(member.key), &value);
         }

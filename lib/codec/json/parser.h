@@ -50,6 +50,9 @@ wr_status wr_json_parse(wr_json_parser *parser, wr_text text, wr_json_value *roo
 /* Visits the members of an object or the elements of an array. */
 void wr_json_each(const wr_json_value *container, wr_json_visit_fn visit, void *user);
 
+/* Passes over each member unless `sizes` has the bit of its name's size, modulo 64. */
+void wr_json_each_sized(const wr_json_value *container, uint64_t sizes, wr_json_visit_fn visit, void *user);
+
 /* Reads a finite decimal number that fills the text, in any locale. */
 bool wr_json_read_number(wr_text text, wr_json_value *number);
 

@@ -41,7 +41,7 @@ static bool allocate(wr_json_plan *plan, const wr_config *config) {
 
 static wr_json_path *add_path(wr_json_plan *plan, wr_text text) {
     for (size_t i = 1; i < plan->path_count; i++)
-        if (wr_json_same_text(plan->paths[i].text, text)) return &plan->paths[i];
+        if (wr_text_equal(plan->paths[i].text, text)) return &plan->paths[i];
     wr_json_path *path = &plan->paths[plan->path_count];
     *path = (wr_json_path){.text = text, .index = plan->path_count++};
     return path;
@@ -74,7 +74,7 @@ static wr_status add_tag(wr_json_plan *plan, const wr_json_path *field, wr_error
 }
 
 static wr_status add_metric(wr_json_plan *plan, const wr_json_path *field, wr_kind kind, wr_error *error) {
-    if (kind == WR_COUNTER && wr_json_same_text(field->text, wr_str(WR_JSON_EVENTS)))
+    if (kind == WR_COUNTER && wr_text_equal(field->text, wr_str(WR_JSON_EVENTS)))
         return wr_fail(error, WR_MISUSE,
                        "json.sum = " WR_JSON_EVENTS " would add to the counter that counts the events; "
                        "use json.gauge, which keeps the sum too");
@@ -167,19 +167,18 @@ typedef struct search {
 static void match_member(void *user, wr_text name, const wr_json_value *value) {
     const search *outer = user;
     const wr_json_path *within = outer->within;
-    if (!(within->step_sizes >> name.size % 64 & 1)) return;
     for (size_t i = 0; i < within->step_count; i++) {
-        if (!wr_json_same_text(within->steps[i].name, name)) continue;
+        if (!wr_text_equal(within->steps[i].name, name)) continue;
         search inner = {within->steps[i].to, outer->values};
         wr_json_value *found = &outer->values[inner.within->index];
         if (value->type != WR_JSON_NULL || found->type == WR_JSON_MISSING) *found = *value;
         if (value->type == WR_JSON_OBJECT && inner.within->step_count)
-            wr_json_each(value, match_member, &inner);
+            wr_json_each_sized(value, inner.within->step_sizes, match_member, &inner);
         return;
     }
 }
 
 void wr_json_plan_find(const wr_json_plan *plan, const wr_json_value *event, wr_json_value *values) {
     for (size_t i = 0; i < plan->path_count; i++) values[i].type = WR_JSON_MISSING;
-    wr_json_each(event, match_member, &(search){plan->paths, values});
+    wr_json_each_sized(event, plan->paths->step_sizes, match_member, &(search){plan->paths, values});
 }

@@ -2,6 +2,7 @@
 #ifndef WR_CODEC_JSON_VALUE_H
 #define WR_CODEC_JSON_VALUE_H
 
+#include "base/same.h"
 #include "codec/json/date.h"
 #include "codec/json/parser.h"
 
@@ -21,10 +22,6 @@ static inline bool wr_json_is_number(const wr_json_value *value) {
 
 static inline bool wr_json_is_container(const wr_json_value *value) {
     return value->type >= WR_JSON_ARRAY;
-}
-
-static inline bool wr_json_same_text(wr_text a, wr_text b) {
-    return a.size == b.size && memcmp(a.data, b.data, a.size) == 0;
 }
 
 /* The number that a string holds: WR_JSON_NULL for "" and "-", the string itself for anything else. */
