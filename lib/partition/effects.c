@@ -83,8 +83,8 @@ wr_status wr_messages_add(wr_messages *messages, const wr_message *message, int6
         return wr_fail(reason, WR_BAD_RECORD, "a message's id must be at most %d bytes of UTF-8, without NUL",
                        WR_MAX_ID_BYTES);
     message_header header = {offset,
-                             (uint32_t)message->key.size,
-                             (uint32_t)message->value.size,
+                             message->key.data ? (uint32_t)message->key.size : 0,
+                             message->value.data ? (uint32_t)message->value.size : 0,
                              (uint16_t)(name_size + 1),
                              (uint16_t)message->id.size,
                              message->key.data != NULL,
@@ -94,8 +94,8 @@ wr_status wr_messages_add(wr_messages *messages, const wr_message *message, int6
         return wr_fail_no_memory(reason);
     wr_buffer_append(bytes, &header, sizeof header);
     wr_buffer_append(bytes, message->topic, header.topic_size);
-    wr_buffer_append(bytes, message->key.data, header.key_size);
-    wr_buffer_append(bytes, message->value.data, header.value_size);
+    if (header.has_key) wr_buffer_append(bytes, message->key.data, header.key_size);
+    if (header.has_value) wr_buffer_append(bytes, message->value.data, header.value_size);
     wr_buffer_append(bytes, message->id.data, header.id_size);
     messages->count++;
     return WR_OK;

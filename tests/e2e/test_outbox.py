@@ -56,8 +56,14 @@ def test_a_missing_topic_or_a_large_message_holds_up_nothing_else(pipeline):
     pipeline.create_topic()
     pipeline.create_topic(config={"max.message.bytes": "80000"}, name=out)
     large = "x" * 90_000
-    pipeline.send([f"{absent} 1", f"{out} 2", f"{out} {large}", f"{out} {large * 2}", f"{absent} 3", f"{out} 4"])
-    limits = {"kafka.message.max.bytes": 100_000, "kafka.compression.codec": "none", "kafka.fetch.max.bytes": 10**6}
+    pipeline.send(
+        [f"{absent} 1", f"{out} 2", f"{out} {large}", f"{out} {large * 2}", f"{absent} 3", f"{out} 4"]
+    )
+    limits = {
+        "kafka.message.max.bytes": 100_000,
+        "kafka.compression.codec": "none",
+        "kafka.fetch.max.bytes": 10**6,
+    }
     process = start(pipeline, **limits)
     pipeline.wait_until(lambda: pipeline.progress() == 6 and waiting(pipeline) == 2)
     assert values(pipeline, out) == [b"2", b"4"]
@@ -66,7 +72,8 @@ def test_a_missing_topic_or_a_large_message_holds_up_nothing_else(pipeline):
     assert all("too large" in reason for _, reason, _ in letters)
     process.kill()
 
-    assert "outbox" in start(pipeline, until_end="true", stop_timeout="1s", **limits).wait(1)
+    start(pipeline, until_end="true", stop_timeout="1s").wait(1)
+    assert waiting(pipeline) == 2
     pipeline.create_topic(name=absent)
     start(pipeline, until_end="true", stop_timeout="50s").wait()
     assert values(pipeline, absent) == [b"1", b"3"]

@@ -165,6 +165,10 @@ static void a_lease_lasts_until_it_is_settled_or_expires(void **state) {
     shard *one = open_with(report_totals, NULL, 0);
     hear(one, "a"), flush(one);
     assert_int_equal(leases_on(one, "heard "), 1);
+    /* In one transaction the clock stands still. */
+    assert_sql(
+        "SELECT windrow.lease_outbox('p', '{}'); SELECT is_leased FROM windrow.lease_outbox('p', '{}')",
+        "f\nf");
     execute("UPDATE windrow.outbox_leases SET expires_at = now() - interval '1 second'");
     assert_int_equal(leases_on(one, ""), 2);
     assert_ok(wr_outbox_settle(one->writer->store, "p", "heard", &(wr_fate){1, WR_TIMEOUT, NULL}, 1, NULL));
