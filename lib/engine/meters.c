@@ -19,10 +19,15 @@ static size_t place_of(const wr_pipeline *pipeline, const char *topic, int32_t p
 /* NULL when out of memory. */
 static wr_meter *meter_of(wr_pipeline *pipeline, const wr_feed *feed) {
     size_t place = place_of(pipeline, feed->topic, feed->partition);
-    wr_buffer_truncate(&pipeline->meters, pipeline->meters.size);
-    while (wr_meter_count(pipeline) <= place && !pipeline->meters.failed)
-        wr_buffer_append(&pipeline->meters, &(wr_meter){0}, sizeof(wr_meter));
-    return pipeline->meters.failed ? NULL : &wr_meters(pipeline)[place];
+    wr_buffer *meters = &pipeline->meters;
+    if (place >= wr_meter_count(pipeline)) {
+        size_t more = (place + 1) * sizeof(wr_meter) - meters->size;
+        wr_buffer_truncate(meters, meters->size); /* forgets an earlier failure */
+        if (!wr_buffer_reserve(meters, more)) return NULL;
+        memset(meters->data + meters->size, 0, more);
+        meters->size += more;
+    }
+    return &wr_meters(pipeline)[place];
 }
 
 void wr_member_update_meters(wr_member *member) {

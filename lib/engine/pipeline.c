@@ -46,8 +46,7 @@ static wr_status fill(wr_pipeline *pipeline, const wr_config *config, wr_error *
 }
 
 /* With the lock held. */
-static wr_status add(wr_engine *engine, wr_pipeline *pipeline, wr_error *error) {
-    const char *name = pipeline->config->pipeline;
+static wr_status add(wr_engine *engine, wr_pipeline *pipeline, const char *name, wr_error *error) {
     if (engine->has_started && engine->stop.deadline_ms)
         return wr_fail(error, WR_MISUSE, "the engine has been stopped");
     wr_pipeline **link = &engine->pipelines;
@@ -81,7 +80,7 @@ wr_status wr_pipeline_create(wr_pipeline **out, wr_engine *engine, const wr_conf
                               .chores = {.pipeline = pipeline, .is_upkeep = true}};
     wr_status status = fill(pipeline, config, error);
     pthread_mutex_lock(&engine->lock);
-    if (status == WR_OK) status = add(engine, pipeline, error);
+    if (status == WR_OK) status = add(engine, pipeline, config->pipeline, error);
     if (status == WR_OK && out) *out = pipeline;
     pthread_mutex_unlock(&engine->lock);
     if (status != WR_OK) release(pipeline);

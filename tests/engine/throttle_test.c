@@ -16,7 +16,7 @@ enum { RECORDS = 30000, KEYS = 16 };
 static wr_status write_a_row(wr_partition *out, const wr_record *record, void *state) {
     (void)state;
     wr_set_time(out, START_MS + record->offset / 10 * 1000, WR_MILLISECONDS);
-    return wr_count(out, wr_span("abcdefghij" + record->offset % 10, 1), NULL, 0, 1);
+    return wr_count(out, wr_span(&"abcdefghij"[record->offset % 10], 1), NULL, 0, 1);
 }
 
 static const wr_processor rows = {.version = WR_PROCESSOR_VERSION, .record = write_a_row};
