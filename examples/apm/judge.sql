@@ -45,6 +45,7 @@ RETURNS TABLE (job_id text, job_app text, job_arguments text) LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
 AS $$
 DECLARE
+    counts CONSTANT text[] := '{transactions, errors, slow, users}';
     closed timestamptz := windrow.from_ms(watermark_ms);
     closed_apps text[];
     whole timestamptz;
@@ -67,7 +68,9 @@ BEGIN
         INSERT INTO apm.unjudged SELECT pipeline_name, app, start, size, start + size FROM watched
         ON CONFLICT DO NOTHING
     )
-    SELECT array_agg(DISTINCT app) INTO closed_apps FROM watched WHERE start + size <= closed;
+    SELECT array_agg(DISTINCT app) INTO closed_apps FROM watched
+    WHERE start + size <= closed
+      AND EXISTS (SELECT FROM apm.rules r WHERE r.app = watched.app AND r.measure = ANY (counts) OFFSET 0);
 
     FOR one_app IN
         SELECT app FROM (SELECT app, window_end FROM apm.unjudged WHERE pipeline = pipeline_name AND window_end <= whole
@@ -81,8 +84,7 @@ BEGIN
             SELECT r.*, u.window_start, (SELECT value FROM apm.measure(pipeline_name, r, u.window_start))
             FROM apm.unjudged u JOIN apm.rules r USING (app, window_size)
             WHERE u.app = one_app AND u.pipeline = pipeline_name
-              AND (u.window_end <= whole
-                   OR u.window_end <= closed AND r.measure IN ('transactions', 'errors', 'slow', 'users'))
+              AND (u.window_end <= whole OR u.window_end <= closed AND r.measure = ANY (counts))
         ), fired AS (
             INSERT INTO apm.alerts
             SELECT pipeline_name, app, name, window_start, window_size, value FROM judged WHERE value > above

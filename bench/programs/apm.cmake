@@ -1,0 +1,5 @@
+add_bench_program(apm-generate)
+add_bench_program(apm-per-payload)
+foreach(program bench-apm-generate bench-apm-per-payload)
+  windrow_add_proto(${program} ${PROJECT_SOURCE_DIR}/examples/apm/apm.proto)
+endforeach()
