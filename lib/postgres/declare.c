@@ -40,7 +40,8 @@ static void limit_to_numeric(wr_known_column *column, int64_t modifier) {
 static void limit_column(wr_known_column *column, int64_t type, int64_t modifier) {
     if (type == WR_PG_INT2) column->least = INT16_MIN, column->most = INT16_MAX;
     if (type == WR_PG_INT4) column->least = INT32_MIN, column->most = INT32_MAX;
-    if (type == WR_PG_FLOAT4) column->smallest = FLT_TRUE_MIN, column->beyond = nextafter(FLT_MAX, INFINITY);
+    if (type == WR_PG_FLOAT4)
+        column->smallest = FLT_TRUE_MIN, column->beyond = nextafter((double)FLT_MAX, DBL_MAX);
     if (modifier < MODIFIER_HEADER) return;
     if (type == WR_PG_VARCHAR) column->most_characters = (size_t)(modifier - MODIFIER_HEADER);
     if (type == WR_PG_NUMERIC) limit_to_numeric(column, modifier - MODIFIER_HEADER);
