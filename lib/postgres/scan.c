@@ -16,6 +16,9 @@
 
 enum { DEFAULT_CONNECTIONS = 4, PROGRESS_INTERVAL_MS = 100, MOST_CATCHING_UP_US = 50000 };
 
+/* A range is one statement. Long ones cost less planning, and short ones share out a small table. */
+enum { SHORTEST_RANGE_BLOCKS = 128, LONGEST_RANGE_BLOCKS = 512, RANGES_A_CONNECTION = 8 };
+
 typedef struct reader {
     wr_scan *scan;
     wr_pg pg;
@@ -35,7 +38,7 @@ struct wr_scan {
 
     pthread_mutex_t next_lock;
     int next_part;
-    int64_t next_block;
+    int64_t next_block, range_blocks;
 
     pthread_mutex_t lock; /* of all below, and held during callbacks */
     wr_text *values;
@@ -184,7 +187,7 @@ static bool take_next_range(wr_scan *scan, wr_scan_range *range) {
     while (!found && scan->next_part < PQntuples(scan->snapshot.parts)) {
         *range = wr_scan_part(&scan->snapshot, scan->next_part);
         range->first_block = scan->next_block;
-        range->end_block = MIN(range->end_block, range->first_block + WR_SCAN_RANGE_BLOCKS);
+        range->end_block = MIN(range->end_block, range->first_block + scan->range_blocks);
         found = range->first_block < range->end_block;
         scan->next_block = found ? range->end_block : 0;
         scan->next_part += !found;
@@ -238,7 +241,10 @@ static void read_in_parallel(wr_scan *scan, reader *first) {
         scan->progress.blocks_total += (uint64_t)wr_scan_part(&scan->snapshot, i).end_block;
     report(scan, true);
 
-    uint64_t useful = howmany(scan->progress.blocks_total, WR_SCAN_RANGE_BLOCKS);
+    uint64_t useful = howmany(scan->progress.blocks_total, SHORTEST_RANGE_BLOCKS);
+    bool is_large = scan->progress.blocks_total / LONGEST_RANGE_BLOCKS >=
+                    (uint64_t)scan->options.connections * RANGES_A_CONNECTION;
+    scan->range_blocks = is_large ? LONGEST_RANGE_BLOCKS : SHORTEST_RANGE_BLOCKS;
     int started = 1;
     wr_status status = WR_OK;
     while (status == WR_OK && started < scan->options.connections && (uint64_t)started < useful) {

@@ -10,8 +10,7 @@
  * of blocks into one string: its rows' values, parted by NULs. Text never holds the two marks, each of
  * which stands in the place of a value. */
 enum {
-    WR_SCAN_SLICE_BLOCKS = 16,
-    WR_SCAN_RANGE_BLOCKS = 128, /* to a statement */
+    WR_SCAN_SLICE_BLOCKS = 4, /* few enough for the server's copies of the string to stay in its cache */
     WR_SCAN_NULL_MARK = 0xff,
     WR_SCAN_LONG_MARK = 0xfe, /* a whole row, left out since values kept out of line have no bound */
 };
@@ -30,6 +29,7 @@ typedef struct wr_scan_snapshot {
     wr_buffer lock_parts; /* a statement */
 } wr_scan_snapshot;
 
+/* Starts at a multiple of the slice, and ends at one or with its part. */
 typedef struct wr_scan_range {
     const char *part;
     int64_t first_block, end_block;

@@ -103,6 +103,15 @@ static void any_number_of_connections_gives_each_row_once(void **state) {
     }
 }
 
+static void a_large_table_is_read_in_longer_ranges(void **state) {
+    (void)state;
+    execute("CREATE UNLOGGED TABLE sparse (LIKE t) WITH (fillfactor = 10); INSERT INTO sparse TABLE t");
+    wr_scan_options options = options_for("sparse");
+    options.connections = 1;
+    assert_each_row_once(options);
+    assert_int_equal(notes.progress.blocks_total, ROWS);
+}
+
 #define SCANNING "FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'windrow'"
 
 static wr_status note_row_once_three_have_read(void *user, const wr_text *values) {
@@ -298,6 +307,7 @@ static void every_failed_allocation_is_reported(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCAN_TEST(any_number_of_connections_gives_each_row_once),
+        SCAN_TEST(a_large_table_is_read_in_longer_ranges),
         SCAN_TEST(connections_read_side_by_side_and_then_leave),
         SCAN_TEST(later_writes_are_not_seen),
         SCAN_TEST(a_rewrite_waits_for_the_scan_without_deadlock),

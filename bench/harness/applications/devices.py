@@ -306,6 +306,9 @@ def export(lab: Lab, plan: Plan, results: Results) -> None:
             yield f'{{"device":"{number:08x}{0:024}","token":"{number:08x}-{turn:055x}"}}\n'
 
     file = lab.folder / "tokens"
+    sizes = [int(lab.sql(f"SELECT pg_table_size('devices.shop_{table}')")) for table in ("tokens", "devices")]
+    source = f"{devices:,} tokens to a file while {a_second:,} a second change"
+    source += f"; tables of {sizes[0] / 1e6:,.0f} and {sizes[1] / 1e6:,.0f} MB"
     commands = {
         OURS: registry.command("export", "shop"),
         COPY: lab.psql("\\copy devices.shop_devices (token) TO pstdout"),
@@ -316,7 +319,6 @@ def export(lab: Lab, plan: Plan, results: Results) -> None:
         for _, (subject, command) in itertools.product(range(plan.repeats), commands.items()):
             began = time.monotonic()
             run_to_end(["sh", "-c", 'exec "$@" >"$0"', str(file), *command])
-            source = f"{devices:,} tokens to a file, while {a_second:,} a second change"
             results.entry(EXPORT, subject, source).add({SECONDS: time.monotonic() - began})
             if check_export(file, devices) == 0:
                 raise process.failure("wrote nothing beside the export")
