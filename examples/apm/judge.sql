@@ -43,6 +43,8 @@ CREATE OR REPLACE FUNCTION apm.judge(pipeline_name text, own_topic text, own_par
 RETURNS TABLE (job_id text, job_app text, job_arguments text) LANGUAGE plpgsql
 -- A plan is kept for the connection's life, and may have been made while the tables were empty.
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
+-- Waiting for a turn is cheaper than writing the flush again.
+SET lock_timeout = '10s'
 AS $$
 DECLARE
     counts CONSTANT text[] := '{transactions, errors, slow, users}';
