@@ -21,7 +21,7 @@ from apm.model import (
     encode,
     field,
 )
-from harness import ROOT, SHORT_SESSION, now_ms, read_topic, window_of
+from harness import ROOT, now_ms, read_topic, window_of
 
 START = window_of(now_ms() - 48 * HOUR_MS, HOUR_MS)
 
@@ -32,7 +32,7 @@ class Apm:
         self.sent = []
 
     def start(self, *options, **overrides):
-        own = ["--alert-topic", self.jobs_topic, "--threads", 1, *SHORT_SESSION]
+        own = ["--alert-topic", self.jobs_topic, "--threads", 1, "-X", "heartbeat.interval.ms=200"]
         return self.pipeline.launch("windrow-apm", *self.pipeline.address(**overrides), *own, *options)
 
     def run_to_end(self, *options):
@@ -240,8 +240,7 @@ def test_two_processors_each_cache_half_the_apps_and_records_cause_no_query(apm,
     apps, rounds = [f"app-{n}" for n in range(400)], 100
     settings = dict.fromkeys(apps[::2], Settings(slow_ms=5))
     pipeline.database.execute("insert into apm.settings select unnest(%s::text[]), 5", [list(settings)])
-    # A long session, so that a loaded machine moves no partition and empties no cache.
-    options = ("--window", "1m", "--set", "checkpoint_interval=1s", "-X", "session.timeout.ms=45000")
+    options = ("--window", "1m", "--set", "checkpoint_interval=1s")
     processors = [apm.start(*options) for _ in range(2)]
     pipeline.wait_for_members(2, partitions_each=4)
 
