@@ -28,8 +28,7 @@ wr_sighting wr_worker_sight(const wr_worker *worker, const wr_lane *lane) {
 bool wr_worker_is_idle(const wr_worker *worker) {
     for (size_t i = 0; i < worker->lane_count; i++) {
         const wr_lane *lane = worker->lanes[i];
-        if (!lane->at_end || wr_lane_is_dirty(lane) || wr_lane_is_busy(lane) ||
-            lane->partition.windows.open_count > 0)
+        if (!lane->at_end || !wr_lane_is_drained(lane) || lane->partition.windows.open_count > 0)
             return false;
     }
     return worker->has_joined && !worker->is_stopping;
