@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from demo.stage import SHORT_SESSION, Program, Stage, free_port, perform
 from demo.story import check, check_equal, say, step
+
 from devices.model import START_MS, Event, churn, expected_tables, registration, stored_tables
 
 BUDGET = 1000

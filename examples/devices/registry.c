@@ -99,10 +99,13 @@ static void start(registry *all, app *self) {
     if (wr_config_set(config, "topic", self->topic, &error) == WR_OK &&
         wr_config_set(config, "pipeline", self->topic, &error) == WR_OK &&
         wr_config_set(config, "write_budget", budget, &error) == WR_OK &&
-        wr_pipeline_create(&self->pipeline, all->engine, config, &processor, &error) == WR_OK)
+        wr_pipeline_create(&self->pipeline, all->engine, config, &processor, &error) == WR_OK) {
+        /* The setting alone would yield to a change that was made during an earlier run. */
+        check(wr_pipeline_set_write_budget(self->pipeline, self->budget, NULL), NULL);
         say("%s: started", self->id);
-    else
+    } else {
         try_again_later(self, &error);
+    }
     wr_config_destroy(config);
 }
 

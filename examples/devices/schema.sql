@@ -40,7 +40,7 @@ BEGIN
             WHERE n.device_id IS DISTINCT FROM (SELECT device_id FROM devices.%2$I t WHERE t.token = n.token)
         ), holders AS MATERIALIZED (
             SELECT token, (SELECT device_id FROM %1$s d WHERE d.token = moved.token
-                           ORDER BY registered_at DESC, device_id DESC LIMIT 1)
+                           ORDER BY registered_at DESC, wr_latest DESC NULLS LAST, device_id DESC LIMIT 1)
             FROM moved
         ), unheld AS (
             DELETE FROM devices.%2$I

@@ -134,6 +134,7 @@ def test_a_token_follows_its_newest_device(registry):
     assert "no device" in registry.command("lookup", "shop", "a", status=1).stderr
     assert after(removal(1, 50), removal(2, 50), removal(3, 24)) == {"b": "device-3"}
     assert after(removal(3, 25), registration(1, "c", START_MS + 49)) == {}
+    assert after([{"device": device, "token": "d"} for device in "zam"]) == {"d": "m"}
 
 
 def test_a_locked_or_broken_app_holds_up_no_other(pipeline, registry):
@@ -171,6 +172,21 @@ def test_a_removed_app_waits_in_kafka_until_it_is_added_again(pipeline, registry
     registry.add("shop")
     assert registry.tables("shop") == expected_tables(events)
     process.stop()
+
+
+def test_the_list_decides_the_budget_whether_or_not_a_process_runs(pipeline, registry):
+    def wait_for_budget(budget):
+        pipeline.wait_until(lambda: pipeline.value("select rows_per_second from windrow.budgets") == budget)
+
+    registry.add("shop", "--budget", 100)
+    process = registry.start()
+    wait_for_budget(100)
+    registry.command("budget", "shop", 200)
+    wait_for_budget(200)
+    process.stop()
+    registry.command("budget", "shop", 100)
+    registry.start()
+    wait_for_budget(100)
 
 
 def test_a_body_may_be_spelt_in_any_way_and_a_bad_event_fails_alone(pipeline, registry):
