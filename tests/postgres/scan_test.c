@@ -112,7 +112,7 @@ static void a_large_table_is_read_in_longer_ranges(void **state) {
     assert_int_equal(notes.progress.blocks_total, ROWS);
 }
 
-#define SCANNING "FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'windrow'"
+#define SCANNING "FROM pg_stat_activity WHERE datname = current_database() AND application_name ~ '^windrow'"
 
 static wr_status note_row_once_three_have_read(void *user, const wr_text *values) {
     for (int64_t until_ms = wr_steady_ms() + PATIENCE_MS; notes.rows == 0; usleep(5000)) {
