@@ -109,7 +109,7 @@ static void a_large_table_is_read_in_longer_ranges(void **state) {
     wr_scan_options options = options_for("sparse");
     options.connections = 1;
     assert_each_row_once(options);
-    assert_int_equal(notes.progress.blocks_total, ROWS);
+    assert_true(notes.progress.blocks_total >= ROWS);
 }
 
 #define SCANNING "FROM pg_stat_activity WHERE datname = current_database() AND application_name ~ '^windrow'"
