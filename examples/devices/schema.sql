@@ -31,6 +31,12 @@ CREATE FUNCTION devices.keep_tokens() RETURNS trigger LANGUAGE plpgsql SET jit =
 DECLARE
     nothing CONSTANT text := '(SELECT NULL::text AS device_id, NULL::text AS token WHERE false)';
 BEGIN
+    -- An upsert calls this twice, and one call often has no rows to plan for.
+    IF TG_OP <> 'DELETE' THEN
+        IF NOT EXISTS (SELECT FROM new_rows) THEN
+            RETURN NULL;
+        END IF;
+    END IF;
     EXECUTE format($sql$
         WITH moved AS (
             SELECT token FROM %3$s o
