@@ -94,9 +94,9 @@ static void a_rank_breaks_ties(void **state) {
 
 static void full_memory_seals_the_rows(void **state) {
     (void)state;
-    enum { NAMES = 150000 };
+    enum { NAMES = 50000 };
     start(words, "memory=16MiB");
-    for (int i = 0; i < NAMES; i++) feed(START_MS, "n%d", i);
+    for (int i = 0; i < NAMES; i++) feed(START_MS, "n%0200d", i);
     assert_true(stats().spills > 0 && stats().memory_bytes < 16 << 20);
     assert_ok(wr_driver_spill(driver));
     assert_int_equal(stats().rows, NAMES);
