@@ -98,7 +98,7 @@ static bool on_record(void *user, wr_feed *feed, const wr_record *record) {
     if (wr_traffic_wants_sample(&worker->traffic))
         lane->recent_records += wr_traffic_sample(&worker->traffic, record->key);
     wr_lane_read(lane, record);
-    if (crew->allowance > 0 && wr_lane_note_fill(lane)) {
+    if ((crew->allowance > 0 || lane->partition.effects) && wr_lane_note_fill(lane)) {
         worker->needs_tending = true;
         return false;
     }

@@ -77,7 +77,7 @@ typedef struct wr_lane {
     wr_backoff store_backoff;
     int64_t first_sent_ms; /* of a job that has yet to succeed, else 0 */
 
-    bool is_full;                     /* it holds an allowance that is not sealed */
+    bool is_full;                     /* it holds all that one batch may take */
     size_t ended_rows, staged_before; /* see wr_lane_note_fill */
     size_t batch_rows;
     wr_booking slot;
@@ -130,7 +130,7 @@ void wr_lane_interrupt(wr_lane *lane);
 
 /* schedule.c: when to seal. */
 void wr_lane_seal_if_due(wr_lane *lane);
-/* Under a write budget, after a record: brings `is_full` up to date, and returns it. */
+/* After a record: brings `is_full` up to date, and returns it. */
 bool wr_lane_note_fill(wr_lane *lane);
 /* Nothing is left that the lane could still store. */
 bool wr_lane_is_drained(const wr_lane *lane);

@@ -5,6 +5,8 @@
 
 /* Scattered event times open a window each, and finding one must stay quick. */
 enum { MOST_OPEN_WINDOWS = 16384 };
+/* An upsert is slow and a batch is never split, so an unbounded one could outlast every store_timeout. */
+enum { MOST_KEYED_ROWS = 50000 };
 
 bool wr_lane_is_dirty(const wr_lane *lane) {
     return lane->has_state && lane->partition.position.next_offset != lane->sealed.next_offset;
@@ -35,6 +37,9 @@ static size_t count_ended_rows(const wr_partition *partition) {
 bool wr_lane_note_fill(wr_lane *lane) {
     const wr_crew *crew = lane->crew;
     wr_partition *partition = &lane->partition;
+    if (wr_partition_pending_rows(partition) >= MOST_KEYED_ROWS)
+        return lane->is_full = crew->shared->may_commit;
+    if (crew->allowance == 0) return lane->is_full = false;
     size_t other_rows = partition->unsealed_letters + wr_partition_pending_rows(partition);
     size_t staged = partition->staged.size / sizeof(wr_staged);
     if (staged > 0 && lane->has_state && lane->ended_rows + other_rows + staged >= crew->allowance)
@@ -110,7 +115,7 @@ void wr_lane_seal_if_due(wr_lane *lane) {
     }
     if (wr_lane_is_dirty(lane) && !lane->dirty_since_ms) lane->dirty_since_ms = crew->steady_ms;
     if (partition->windows.open_count > MOST_OPEN_WINDOWS) lane->wants_spill = true;
-    lane->is_full = crew->allowance > 0 && wr_lane_note_fill(lane);
+    wr_lane_note_fill(lane);
     if (wr_lane_is_busy(lane)) return;
     if (!crew->shared->may_commit) {
         if (partition->unsealed_records == 0 && lane->state != WR_LANE_STOPPED && passed_window_end(lane))

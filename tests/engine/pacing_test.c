@@ -251,6 +251,35 @@ static void a_stop_stores_all_in_time_and_leaves_the_debt_behind(void **state) {
     assert_true(ledger.owed_rows > 2.5 * (double)rows_a_window);
 }
 
+static wr_status upsert_offset(wr_partition *out, const wr_record *record, void *state) {
+    (void)state;
+    return wr_upsert(out, 0, (wr_datum[]){wr_integer(record->offset), wr_integer(1)}, 2);
+}
+
+static void note_largest(const wr_flush *flush, void *largest) {
+    if (flush->keyed_rows > *(uint64_t *)largest) *(uint64_t *)largest = flush->keyed_rows;
+}
+
+static void keyed_rows_come_in_bounded_batches_even_without_a_budget(void **state) {
+    (void)state;
+    const wr_column columns[] = {{"key", WR_INTEGER, WR_KEY}, {"total", WR_INTEGER, WR_ADD}};
+    uint64_t largest = 0;
+    wr_processor processor = {.version = WR_PROCESSOR_VERSION,
+                              .user = &largest,
+                              .record = upsert_offset,
+                              .flushed = note_largest,
+                              .tables = &(wr_table){.name = "t", .columns = columns, .column_count = 2},
+                              .table_count = 1};
+    wr_driver *driver;
+    assert_ok(wr_driver_create(&driver, config, &processor, 1, START_MS, NULL));
+    assert_ok(wr_driver_assign(driver, 0));
+    for (int i = 0; i < 60000; i++)
+        assert_ok(wr_driver_feed(driver, 0, &(wr_record){.timestamp_ms = START_MS}));
+    assert_ok(wr_driver_revoke(driver, 0));
+    wr_driver_destroy(driver);
+    assert_int_equal(largest, 50000);
+}
+
 #define PACED(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void) {
@@ -261,6 +290,7 @@ int main(void) {
         PACED(a_window_larger_than_an_allowance_is_written_whole_and_then_paid_for),
         PACED(push_back_slows_the_pace_until_it_ends),
         PACED(a_stop_stores_all_in_time_and_leaves_the_debt_behind),
+        PACED(keyed_rows_come_in_bounded_batches_even_without_a_budget),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
