@@ -7,14 +7,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static const char *password_file, *from_oldest;
+static const char *from_oldest;
 
 static const program_option options[] = {
     PROGRAM_PIPELINE_OPTIONS,
     {"redis", "URL", "redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE] (default: $REDIS_URL)",
      .setting = "sidekiq.redis", .required = true},
     {"password-file", "FILE", "holds Redis's password (default: the URL's, or $REDIS_PASSWORD)",
-     .value = &password_file},
+     .setting = "sidekiq.password_file"},
     {"max-memory", "SIZE", "pause while Redis uses this much (default: 80% of its maxmemory, or 1GiB)",
      .setting = "sidekiq.max_memory"},
     {"max-queue-length", "N", "pause at a job whose queue is this long",
@@ -48,29 +48,14 @@ static void set_defaults(wr_config *config) {
     if (url && *url) check(wr_config_set(config, "sidekiq.redis", url, NULL), NULL);
 }
 
-/* The file's first line, without a byte order mark. */
-static char *read_password(const char *path) {
-    static const char mark[] = "\xEF\xBB\xBF";
-    char line[1024] = "";
-    FILE *file = fopen(path, "re");
-    if (!file) die(EXIT_USAGE, "cannot read %s: %m", path);
-    bool has_line = fgets(line, sizeof line, file);
-    fclose(file);
-    const char *start = line + (strncmp(line, mark, strlen(mark)) == 0 ? strlen(mark) : 0);
-    size_t size = strcspn(start, "\r\n");
-    if (!has_line || size == 0) die(EXIT_USAGE, "the first line of %s holds no password", path);
-    return allocated(strndup(start, size));
-}
-
 static void connect_servers(bridge *self, const wr_config *config) {
     wr_error error;
     check(wr_config_check_postgres(config, &error), &error);
     check(redis_set_address(&self->redis, wr_config_get(config, "sidekiq.redis", 0), &error), &error);
-    const char *password = getenv("REDIS_PASSWORD");
-    if (password_file) {
+    const char *password = wr_config_get(config, "sidekiq.password", 0);
+    if (!password && !self->redis.password) password = getenv("REDIS_PASSWORD");
+    if (password && *password) {
         free(self->redis.password);
-        self->redis.password = read_password(password_file);
-    } else if (!self->redis.password && password && *password) {
         self->redis.password = allocated(strdup(password));
     }
     self->redis.timeout_ms = self->notebook.timeout_ms = (int)wr_config_get_number(config, "store_timeout");

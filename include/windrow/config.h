@@ -13,6 +13,16 @@ typedef enum wr_log_level { WR_LOG_ERROR, WR_LOG_WARNING, WR_LOG_INFO, WR_LOG_DE
  * control characters, lent for the call. */
 typedef void (*wr_log_fn)(void *user, wr_log_level level, const char *message);
 
+typedef struct wr_oauth_token {
+    char value[16384];  /* ends with a NUL */
+    int64_t expires_ms; /* since the Unix epoch */
+} wr_oauth_token;
+
+/* Fills `token`, or else `error`, which is logged. Each Kafka client calls it on a thread of its own, so calls
+ * may overlap: at its start, after four fifths of a token's life, and ten seconds after a failure. It may
+ * wait, but needs a deadline, since destroying an engine or a producer waits for it. */
+typedef wr_status (*wr_oauth_fn)(void *user, wr_oauth_token *token, wr_error *error);
+
 typedef struct wr_setting {
     const char *name;
     const char *type;
@@ -29,8 +39,9 @@ WR_API WR_CHECKED wr_status wr_config_create(wr_config **out);
 WR_API WR_CHECKED wr_status wr_config_copy(wr_config **out, const wr_config *config);
 WR_API void wr_config_destroy(wr_config *config);
 
-/* Copies the value. `kafka.PROPERTY` goes to librdkafka. An unknown name or a value out of range
- * fails with WR_MISUSE and changes nothing. */
+/* Copies the value. `kafka.PROPERTY` goes to librdkafka. For a secret setting, `NAME_file` takes the value
+ * from that file and `NAME_env` from that environment variable. An unknown name, a value out of range or a
+ * secret that is not there fails with WR_MISUSE and changes nothing. */
 WR_API WR_CHECKED wr_status wr_config_set(wr_config *config, const char *name, const char *value,
                                           wr_error *error);
 
@@ -52,6 +63,10 @@ WR_API WR_CHECKED wr_status wr_config_check_postgres(const wr_config *config, wr
 
 /* Without a log callback the library is silent. librdkafka's and libpq's messages arrive here too. */
 WR_API void wr_config_set_log(wr_config *config, wr_log_fn log, void *user);
+
+/* Kafka clients then log in by SASL OAUTHBEARER, over TLS unless `kafka.security.protocol` says otherwise.
+ * It takes the place of `oauth.token_file`. `user` must outlive all that is created from the config. */
+WR_API void wr_config_set_oauth(wr_config *config, wr_oauth_fn fetch, void *user);
 
 /* Lends row `index` of the static settings table; NULL past its end. */
 WR_API const wr_setting *wr_setting_at(size_t index);

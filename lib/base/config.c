@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "base/nearest.h"
+#include "base/secret.h"
 #include "base/settings.h"
 
 #include <ctype.h>
@@ -96,6 +97,8 @@ static wr_status set_row(wr_config *config, const wr_setting_row *row, const cha
 
 wr_status wr_config_set(wr_config *config, const char *name, const char *value, wr_error *error) {
     if (!config || !name) return wr_fail(error, WR_MISUSE, "a setting needs a config and a name");
+    if (value && is_word(name) && wr_names_secret_source(name))
+        return wr_config_set_from_source(config, name, value, error);
     const wr_setting_row *row = wr_setting_find(name);
     if (!row) return fail_unknown(name, error);
     if (!value) return wr_fail(error, WR_MISUSE, "%s: the value is missing", row->about.name);
@@ -119,6 +122,11 @@ const char *wr_config_get(const wr_config *config, const char *name, size_t inde
 
 void wr_config_set_log(wr_config *config, wr_log_fn log, void *user) {
     config->logger = (wr_logger){log, user};
+}
+
+void wr_config_set_oauth(wr_config *config, wr_oauth_fn fetch, void *user) {
+    config->fetch_token = fetch;
+    config->token_user = user;
 }
 
 void wr_config_end_layer(wr_config *config) {
@@ -154,6 +162,7 @@ void wr_config_destroy(wr_config *config) {
 
 static wr_status set_all(wr_config *to, const wr_config *from) {
     to->logger = from->logger;
+    wr_config_set_oauth(to, from->fetch_token, from->token_user);
     for (size_t i = 0; i < wr_setting_count; i++) {
         const wr_given *given = &from->given[i];
         for (size_t j = 0; j < given->values.count; j++)

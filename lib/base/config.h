@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 
-enum { WR_MAX_WINDOW_SIZES = 8 };
+enum { WR_MAX_WINDOW_SIZES = 8, WR_MAX_TOKEN_EXTENSIONS = 16 };
 
 typedef struct wr_strings {
     char **items;
@@ -51,6 +51,11 @@ struct wr_config {
     const char *brokers;  /* NULL until set */
     wr_strings topics;
     wr_strings kafka_names, kafka_values; /* librdkafka properties, in the order set */
+    wr_oauth_fn fetch_token;
+    void *token_user;
+    const char *token_file; /* NULL until set */
+    int64_t token_interval_ms;
+    wr_strings token_extensions; /* each NAME=VALUE */
     wr_window_sizes windows;
     int64_t grace_ms;
     int64_t threads;

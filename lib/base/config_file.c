@@ -1,13 +1,10 @@
 /* Reads `name = value` lines. A line that does not parse may hold a secret, so no message quotes one. */
 #include "base/config.h"
 #include "base/error.h"
+#include "base/text_file.h"
 
 #include <ctype.h>
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
-
-enum { MAX_FILE_BYTES = 1024 * 1024 };
 
 static char *trim(char *text) {
     while (isspace((unsigned char)*text)) text++;
@@ -45,8 +42,8 @@ static void plain_spaces(char *line) {
 }
 
 static wr_status set_line(wr_config *config, char *line, wr_error *error) {
-    static const char byte_order_mark[] = "\xEF\xBB\xBF"; /* of any line, since files get concatenated */
-    if (strncmp(line, byte_order_mark, strlen(byte_order_mark)) == 0) line += strlen(byte_order_mark);
+    /* Any line may have one, since files get concatenated. */
+    if (strncmp(line, WR_BYTE_ORDER_MARK, strlen(WR_BYTE_ORDER_MARK)) == 0) line += strlen(WR_BYTE_ORDER_MARK);
     plain_spaces(line);
     line = trim(line);
     if (!*line || *line == '#' || *line == ';') return WR_OK;
@@ -59,10 +56,8 @@ static wr_status set_line(wr_config *config, char *line, wr_error *error) {
 }
 
 static wr_status set_lines(wr_config *config, char *text, const char *path, wr_error *error) {
-    for (size_t number = 1; *text; number++) {
-        char *line = text, *end = text + strcspn(text, "\r\n");
-        text = end + (end[0] == '\r' && end[1] == '\n' ? 2 : *end != '\0');
-        *end = '\0';
+    for (size_t number = 1; text; number++) {
+        char *line = strsep(&text, "\n");
         wr_error cause;
         wr_status status = set_line(config, line, &cause);
         if (status != WR_OK) return wr_fail(error, status, "%s:%zu: %s", path, number, cause.message);
@@ -70,27 +65,11 @@ static wr_status set_lines(wr_config *config, char *text, const char *path, wr_e
     return WR_OK;
 }
 
-static wr_status read_text(char *text, const char *path, wr_error *error) {
-    FILE *file = fopen(path, "rbe");
-    size_t size = file ? fread(text, 1, MAX_FILE_BYTES + 1, file) : 0;
-    int failure = !file || ferror(file) ? errno : 0;
-    if (file) fclose(file);
-    if (failure) return wr_fail(error, WR_MISUSE, "cannot read %s: %s", path, strerror(failure));
-    if (size > MAX_FILE_BYTES)
-        return wr_fail(error, WR_MISUSE, "%s: a settings file has at most 1 MiB", path);
-    if (memchr(text, '\0', size))
-        return wr_fail(error, WR_MISUSE, "%s is UTF-16 or not text; save it as UTF-8", path);
-    return WR_OK;
-}
-
 wr_status wr_config_load(wr_config *config, const char *path, wr_error *error) {
-    char *text = calloc(1, MAX_FILE_BYTES + 1);
-    if (!text) return wr_fail_no_memory(error);
-    wr_status status = read_text(text, path, error);
-    if (status == WR_OK) {
-        status = set_lines(config, text, path, error);
-        wr_config_end_layer(config);
-    }
+    char *text;
+    WR_TRY(wr_text_file_read(&text, path, path, error));
+    wr_status status = set_lines(config, text, path, error);
+    wr_config_end_layer(config);
     free(text);
     return status;
 }

@@ -88,6 +88,15 @@ static const char *parse_topics(void *field, const wr_setting_row *row, const wr
     return NULL;
 }
 
+static const char *parse_extensions(void *field, const wr_setting_row *row, const wr_strings *values) {
+    (void)row;
+    const char *newest = values->items[values->count - 1];
+    if (*newest == '=' || !strchr(newest, '=')) return "expected NAME=VALUE";
+    if (values->count > WR_MAX_TOKEN_EXTENSIONS) return "there are at most 16";
+    *(wr_strings *)field = *values;
+    return NULL;
+}
+
 static const char *parse_windows(void *field, const wr_setting_row *row, const wr_strings *values) {
     wr_window_sizes *sizes = field;
     sizes->count = 0;
@@ -191,6 +200,14 @@ const wr_setting_row wr_setting_rows[] = {
                "Any librdkafka property, such as `kafka.security.protocol`. Those that exactness depends "
                "on cannot be changed.",
                SECRET}},
+    {.about = {"oauth.token_file", "text", "", "",
+               "A file that something else keeps filled with a current OAuth token for Kafka.", ONCE},
+     .parse = parse_name,
+     .field = FIELD(token_file)},
+    DURATION("oauth.interval", token_interval_ms, "1s", "1d", "30s", "How often that file is read again."),
+    {.about = {"oauth.extension", "NAME=VALUE", "", "", "A SASL extension that goes with each token.", REPEATS},
+     .parse = parse_extensions,
+     .field = FIELD(token_extensions)},
     MEASURED("window", "duration", WR_MEASURE_MS, parse_windows, windows, "100ms", "366d", "60s", REPEATS,
              "A window size; up to 8, each a multiple of the smallest. Windows align to the Unix epoch."),
     DURATION("grace", grace_ms, "0", "7d", "5s",
@@ -244,6 +261,9 @@ const wr_setting_row wr_setting_rows[] = {
     JSON("histogram", "field", REPEATS, "A number whose quantiles are kept."),
     JSON("distinct", "field", REPEATS, "A value whose different occurrences are counted."),
 
+    PROGRAM_TEXT("monitor", ONCE,
+                 "Where a program serves `/metrics`, `/health` and `/ready`, written like `listen`. Without "
+                 "it, nowhere."),
     PROGRAM_TEXT("listen", ONCE,
                  "Where a program serves HTTP: `PORT` or `HOST:PORT`. The host is 127.0.0.1 unless named; "
                  "port 0 takes a free one."),
@@ -267,6 +287,7 @@ const wr_setting_row wr_setting_rows[] = {
     PROGRAM_TEXT(
         "sidekiq.redis", SECRET,
         "Sidekiq's Redis, for `windrow-sidekiq`: `redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]`."),
+    PROGRAM_TEXT("sidekiq.password", SECRET, "Redis's password, in place of the URL's."),
     PROGRAM_SIZE("sidekiq.max_memory", "0", "16TiB", "0",
                  "The bridge pauses while Redis uses this much. 0 is 80% of Redis's `maxmemory`, or 1GiB if "
                  "it has none."),

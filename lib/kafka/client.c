@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "kafka/oauth.h"
 
 #include <strings.h>
 #include <syslog.h>
@@ -82,11 +83,17 @@ wr_status wr_kafka_client_open(wr_kafka_client *client, rd_kafka_type_t type, rd
     rd_kafka_conf_set_opaque(conf, client);
     rd_kafka_conf_set_log_cb(conf, on_log);
     rd_kafka_conf_set_error_cb(conf, on_error);
+    wr_kafka_oauth_configure(conf, config);
     wr_status status = configure(conf, config, defaults, error);
     char reason[512];
     if (status == WR_OK && !(client->handle = rd_kafka_new(type, conf, reason, sizeof reason)))
         status = wr_fail(error, WR_MISUSE, "librdkafka refuses these settings: %s", reason);
-    if (status != WR_OK) rd_kafka_conf_destroy(conf);
+    if (status != WR_OK) {
+        rd_kafka_conf_destroy(conf);
+    } else if ((status = wr_kafka_oauth_start(client, error)) != WR_OK) {
+        rd_kafka_destroy_flags(client->handle, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+        client->handle = NULL;
+    }
     return status;
 }
 
