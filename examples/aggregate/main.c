@@ -13,6 +13,7 @@ static const program_option options[] = {
     {"threads", "N", "worker threads (default: the cores, up to 4)", .setting = "threads"},
     {"memory", "SIZE", "the memory budget (default 256MiB)", .setting = "memory"},
     {"until-end", NULL, "exit once all that the topics hold now is stored", .setting = "until_end"},
+    MONITOR_OPTION,
     {"time", "FIELD", "json: the event's time (default: the record's)", .setting = "json.time"},
     {"time-format", "PATTERN", "json: a strptime pattern for that time", .setting = "json.time_format"},
     {"key", "FIELD|none", "json: the series' key (default: the record's)", .setting = "json.key"},

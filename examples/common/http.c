@@ -121,14 +121,18 @@ static struct MHD_Daemon *start_daemon(http_server *server, const wr_config *con
 
 http_server *http_start(const wr_config *config, const char *default_address, const http_route *routes,
                         void *user) {
-    http_server *server = need_memory(malloc(sizeof *server));
     const char *address = wr_config_get(config, "listen", 0);
+    return http_serve(listen_at(address ? address : default_address, "listen"), config, routes, user);
+}
+
+http_server *http_serve(int listener, const wr_config *config, const http_route *routes, void *user) {
+    http_server *server = need_memory(malloc(sizeof *server));
     *server = (http_server){.routes = routes,
                             .user = user,
                             .request_timeout_ms = wr_config_get_number(config, "http.request_timeout"),
                             .idle_timeout_ms = wr_config_get_number(config, "http.idle_timeout"),
                             .body_memory = wr_config_get_number(config, "http.body_memory"),
-                            .listener = listen_at(address ? address : default_address)};
+                            .listener = listener};
     pthread_mutex_init(&server->lock, NULL);
     read_clock(server);
 

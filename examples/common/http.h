@@ -31,6 +31,9 @@ typedef struct http_route {
 http_server *http_start(const wr_config *config, const char *default_address, const http_route *routes,
                         void *user);
 
+/* The same on a socket from listen_at, which it takes over. */
+http_server *http_serve(int listener, const wr_config *config, const http_route *routes, void *user);
+
 /* Takes no more requests, lets those that have begun finish, and frees the server. Other threads must
  * go on answering what was deferred. */
 void http_stop(http_server *server);

@@ -42,9 +42,10 @@ void report_end(const report *run, bool succeeded) {
 
     char totals[1024];
     int size = 0;
-#define APPEND(name) size += snprintf(totals + size, sizeof totals - size, " " #name "=%" PRIu64, stats.name);
+#define APPEND(name, help)                                                                                   \
+    size += snprintf(totals + size, sizeof totals - size, " " #name "=%" PRIu64, stats.name);
     WR_STATS_TOTALS(APPEND)
-    APPEND(longest_seal_us)
+    APPEND(longest_seal_us, "")
 #undef APPEND
     say("seconds=%.1f%.*s", steady_seconds() - run->began_s, size, totals);
     if (succeeded && stats.rejects > 0) say("the reason for each reject is in windrow.dead_letters");

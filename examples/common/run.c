@@ -43,11 +43,17 @@ void set_default_threads(wr_config *config) {
     check(wr_config_set(config, "threads", threads, NULL), NULL);
 }
 
+static wr_status check_engine(void *engine, wr_error *why) {
+    return wr_engine_check_ready(engine, why);
+}
+
 wr_status run_engine(wr_engine *engine, const wr_config *config, void (*tick)(void *user), void *user,
                      wr_error *error) {
     stop_timeout_ms = (int)wr_config_get_number(config, "stop_timeout");
     running = engine;
     catch_stop_signals();
+    monitor_add((wr_monitored){.engine = engine});
+    monitor_start(config, check_engine, engine);
     wr_status status = wr_engine_start(engine, error);
     if (status != WR_OK) return status;
     if (was_signalled) wr_engine_stop(engine, stop_timeout_ms);
@@ -71,6 +77,7 @@ void end_engine(wr_engine *engine, wr_status status, const wr_error *error) {
     fflush(stdout);
     signal(SIGALRM, exit_at_once);
     alarm(LONGEST_TEARDOWN_SECONDS);
+    monitor_stop();
     wr_engine_destroy(engine);
 }
 

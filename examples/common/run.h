@@ -2,14 +2,14 @@
 #ifndef EXAMPLES_COMMON_RUN_H
 #define EXAMPLES_COMMON_RUN_H
 
-#include <windrow/windrow.h>
+#include "common/monitor.h"
 
 /* Runs an engine of one pipeline, with progress and closing statistics. Exits if it fails. Like
  * end_engine, it leaves the process only a moment to live. */
 void run_pipeline(const wr_config *config, const wr_processor *processor);
 
-/* Starts the engine and waits for its end; a signal stops it within `stop_timeout`. Calls `tick`, which
- * may be NULL, four times a second and once after the end. */
+/* Starts the monitor and the engine, and waits for its end; a signal stops it within `stop_timeout`. Calls
+ * `tick`, which may be NULL, four times a second and once after the end. */
 wr_status run_engine(wr_engine *engine, const wr_config *config, void (*tick)(void *user), void *user,
                      wr_error *error);
 

@@ -1,6 +1,7 @@
 /* windrow-devices: a registry of devices and their push tokens, with a queue, tables and a write budget
  * for each app. See docs/devices.md. */
 #include "common/commands.h"
+#include "common/monitor.h"
 #include "devices/commands.h"
 
 const char *topic_option, *connections_option, *rate_option, *progress_option;
@@ -19,6 +20,7 @@ static const program_option run_options[] = {
      .setting = "alarm_lag"},
     {"alarm-records", "N", "the size of a backlog that does (default: none)", .setting = "alarm_lag_records"},
     {"memory", "SIZE", "the memory that all apps share (default 256MiB)", .setting = "memory"},
+    MONITOR_OPTION,
     {0},
 };
 

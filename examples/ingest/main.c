@@ -10,7 +10,7 @@
 #define DEFAULT_ADDRESS "127.0.0.1:8080"
 #define HEALTH_PATH "/health"
 
-enum { WATCH_MS = 50 };
+enum { WATCH_MS = 50, READY_WAIT_MS = 900 };
 
 static const char *root_topic;
 
@@ -27,6 +27,7 @@ static const program_option options[] = {
     {"spread-hot-keys", NULL, "spread a busy app over partitions, giving up its order",
      .setting = "spread_hot_keys"},
     HTTP_OPTIONS(DEFAULT_ADDRESS),
+    MONITOR_OPTION,
     {0},
 };
 
@@ -121,6 +122,10 @@ static wr_producer_totals totals_of(const intake *self) {
     return totals;
 }
 
+static wr_status check_kafka(void *producer, wr_error *why) {
+    return wr_producer_check_ready(producer, READY_WAIT_MS, why);
+}
+
 static void serve(intake *self, const wr_config *config) {
     http_route routes[MAX_ROUTES + 2] = {{.method = "GET", .path = HEALTH_PATH, .handle = report_health}};
     for (size_t i = 0; i < self->route_count; i++)
@@ -128,6 +133,8 @@ static void serve(intake *self, const wr_config *config) {
                                      wr_config_get_number(config, "ingest.max_body")};
     catch_stop_signals();
     http_server *server = http_start(config, DEFAULT_ADDRESS, routes, self);
+    monitor_add((wr_monitored){.producer = self->producer});
+    monitor_start(config, check_kafka, self->producer);
     double interval_s = (double)wr_config_get_number(config, "ingest.keys_interval") / 1000;
     for (double refreshed_s = steady_seconds(); !await_stop(WATCH_MS) && !totals_of(self).is_broken;) {
         if (steady_seconds() - refreshed_s < interval_s) continue;
@@ -135,6 +142,7 @@ static void serve(intake *self, const wr_config *config) {
         refreshed_s = steady_seconds();
     }
     http_stop(server);
+    monitor_stop();
 }
 
 int main(int argc, char **argv) {

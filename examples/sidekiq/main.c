@@ -22,6 +22,7 @@ static const program_option options[] = {
     {"from-oldest", NULL, "go on although Kafka has deleted jobs that were still needed",
      .value = &from_oldest},
     {"until-end", NULL, "exit once all that the topics hold now is pushed", .setting = "until_end"},
+    MONITOR_OPTION,
     {0},
 };
 

@@ -23,6 +23,22 @@ static int read_max_wait_ms(void) {
     return (int)wait_ms;
 }
 
+static atomic_bool is_warm;
+
+/* It can decide without Kafka and, once warm, without Postgres, so an outage must not turn traffic away. */
+static wr_status check_warm(void *unused, wr_error *why) {
+    (void)unused;
+    return is_warm || explain(why, "pages and users are still being loaded") ? WR_OK : WR_RETRY;
+}
+
+static void start_monitor(const service *all, const wr_config *config) {
+    monitor_add((wr_monitored){"pages", .cache = all->catalog.pages});
+    monitor_add((wr_monitored){"users", .cache = all->catalog.users});
+    monitor_add((wr_monitored){"impressions", .producer = all->impressions.producer});
+    monitor_add((wr_monitored){"clicks", .producer = all->clicks.producer});
+    monitor_start(config, check_warm, NULL);
+}
+
 static int serve(wr_config *config, char **operands) {
     (void)operands;
 #ifdef HAVE_MIMALLOC
@@ -40,13 +56,16 @@ static int serve(wr_config *config, char **operands) {
 
     catch_stop_signals();
     http_server *server = http_start(config, DEFAULT_ADDRESS, targeting_routes, &all);
+    start_monitor(&all, config);
     if (!skips_preload) catalog_preload(&all.catalog, config);
+    is_warm = true;
     bool is_sound = true;
     while (is_sound && !await_stop(LOSS_REPORT_MS))
         is_sound = tally_report_losses(&all.impressions) && tally_report_losses(&all.clicks);
     if (!is_sound) say("error: Kafka takes nothing more from this process, so it stops");
 
     http_stop(server);
+    monitor_stop();
     double deadline = steady_seconds() + (double)wr_config_get_number(config, "stop_timeout") / 1000;
     is_sound &= tally_close(&all.impressions, deadline);
     is_sound &= tally_close(&all.clicks, deadline);
@@ -67,6 +86,7 @@ static const program_option serve_options[] = {
     {"brokers", "HOSTS", "Kafka's bootstrap servers", .setting = "brokers", .required = true},
     {"topic", "TOPIC", "the topic for impressions and clicks", .setting = "topic", .required = true},
     HTTP_OPTIONS(DEFAULT_ADDRESS),
+    MONITOR_OPTION,
     {"memory", "SIZE", "the most for pages, users and segments (default 1GiB)", .setting = "memory"},
     {"max-wait-ms", "N", "how long a request waits for Postgres (default 1000)", .value = &max_wait_text},
     {"no-preload", NULL, "load pages and users only as they are asked for", .value = &skips_preload},

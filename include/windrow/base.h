@@ -72,6 +72,9 @@ enum {
 #define WR_MAX_MAGNITUDE 1e200 /* of a value, so that no sum can overflow */
 #define WR_MAX_WEIGHT 1e12
 
+/* Statistics are lists of X(field, help), which make both the structs and the Prometheus text. */
+#define WR_STATS_FIELD(name, help) uint64_t name;
+
 /* Static strings. Any thread. */
 WR_API const char *wr_version(void);
 WR_API const char *wr_status_text(wr_status status);

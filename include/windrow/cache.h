@@ -115,15 +115,23 @@ WR_API void wr_cache_invalidate(wr_cache *cache, wr_text key);
 /* For a manual cache: moves its clock, and does all the loading and upkeep that is then due. */
 WR_API void wr_cache_tend(wr_cache *cache, int64_t now_ms);
 
+#define WR_CACHE_TOTALS(X)                                                                                   \
+    X(hits, "Lookups that found their key cached.")                                                          \
+    X(misses, "Lookups that did not find their key cached.")                                                 \
+    X(loads, "Batches asked of the source because of misses.")                                               \
+    X(refreshes, "Batches asked of the source in the background.")                                           \
+    X(polls, "Runs of the query for changes.")                                                               \
+    X(failures, "Loads, refreshes, polls, parses and combines that failed.")                                 \
+    X(evictions, "Keys dropped for lack of room.")                                                           \
+    X(late_builds, "Lookups that had to make their own first level.")
+
+#define WR_CACHE_LEVELS(X)                                                                                   \
+    X(keys, "Keys cached, absent ones included.")                                                            \
+    X(bytes, "Memory that the cache holds.")
+
 typedef struct wr_cache_stats {
-    uint64_t keys, bytes; /* now; absent keys count */
-    uint64_t hits, misses;
-    uint64_t loads;     /* batches asked of the source because of misses */
-    uint64_t refreshes; /* batches asked of it in the background */
-    uint64_t polls;     /* runs of the `changes` query */
-    uint64_t failures;  /* of any of those, and of `parse` and `combine` */
-    uint64_t evictions;
-    uint64_t late_builds; /* lookups that had to make their own first level */
+    WR_CACHE_TOTALS(WR_STATS_FIELD)
+    WR_CACHE_LEVELS(WR_STATS_FIELD)
 } wr_cache_stats;
 
 /* Any thread. */

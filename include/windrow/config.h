@@ -18,9 +18,9 @@ typedef struct wr_oauth_token {
     int64_t expires_ms; /* since the Unix epoch */
 } wr_oauth_token;
 
-/* Fills `token`, or else `error`, which is logged. Each Kafka client calls it on a thread of its own, so calls
- * may overlap: at its start, after four fifths of a token's life, and ten seconds after a failure. It may
- * wait, but needs a deadline, since destroying an engine or a producer waits for it. */
+/* Fills `token`, or else `error`, which is logged. Each Kafka client calls it on a thread of its own, so
+ * calls may overlap: at its start, after four fifths of a token's life, and ten seconds after a failure. It
+ * may wait, but needs a deadline, since destroying an engine or a producer waits for it. */
 typedef wr_status (*wr_oauth_fn)(void *user, wr_oauth_token *token, wr_error *error);
 
 typedef struct wr_setting {

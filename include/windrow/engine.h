@@ -11,30 +11,30 @@ typedef struct wr_pipeline wr_pipeline;
 
 /* Totals since the start, in this process. */
 #define WR_STATS_TOTALS(X)                                                                                   \
-    X(records) /* read and applied or rejected */                                                            \
-    X(updates)                                                                                               \
-    X(rejects)          /* records and parts that became dead letters */                                     \
-    X(ignored)          /* see wr_ignore */                                                                  \
-    X(late_updates)     /* for a window that had closed */                                                   \
-    X(expired_updates)  /* older than the retention, once for each window size */                            \
-    X(overflow_updates) /* sent to an overflow series */                                                     \
-    X(flushes)                                                                                               \
-    X(flush_ms) /* time in the store */                                                                      \
-    X(rows)                                                                                                  \
-    X(spills)                                                                                                \
-    X(retries)      /* of a record or a store operation */                                                   \
-    X(throttled_ms) /* that batches waited for the write budget */                                           \
-    X(rebalances)                                                                                            \
-    X(lost_partitions)
+    X(records, "Records read, and applied or rejected.")                                                     \
+    X(updates, "Updates of metrics.")                                                                        \
+    X(rejects, "Records and parts that became dead letters.")                                                \
+    X(ignored, "Records and parts that the processor ignored.")                                              \
+    X(late_updates, "Updates for a window that had closed.")                                                 \
+    X(expired_updates, "Updates older than the retention, once for each window size.")                       \
+    X(overflow_updates, "Updates sent to an overflow series.")                                               \
+    X(flushes, "Batches stored.")                                                                            \
+    X(flush_ms, "Time that batches spent in the store.")                                                     \
+    X(rows, "Rows stored.")                                                                                  \
+    X(spills, "Times that open windows were written early.")                                                 \
+    X(retries, "Further tries of a record or a store operation.")                                            \
+    X(throttled_ms, "Time that batches waited for the write budget.")                                        \
+    X(rebalances, "Assignments received from the consumer group.")                                           \
+    X(lost_partitions, "Partitions given up without a last flush.")
 
 /* Values of the moment. */
 #define WR_STATS_LEVELS(X)                                                                                   \
-    X(partitions)                                                                                            \
-    X(stopped_partitions) /* by an error that needs an operator */                                           \
-    X(series)             /* in open windows */                                                              \
-    X(memory_bytes)       /* maps and sealed batches */                                                      \
-    X(memory_share)       /* what those may take */                                                          \
-    X(lag_records)        /* of the partitions owned; see wr_partition_stats */
+    X(partitions, "Partitions owned.")                                                                       \
+    X(stopped_partitions, "Partitions stopped by an error that needs an operator.")                          \
+    X(series, "Series in open windows.")                                                                     \
+    X(memory_bytes, "Memory of maps and sealed batches.")                                                    \
+    X(memory_share, "Bytes that maps and sealed batches may take.")                                          \
+    X(lag_records, "Records that the partitions owned are behind.")
 
 enum { WR_HOT_KEYS = 8 };
 
@@ -44,10 +44,8 @@ typedef struct wr_hot_key {
 } wr_hot_key;
 
 typedef struct wr_stats {
-#define WR_STATS_FIELD(name) uint64_t name;
     WR_STATS_TOTALS(WR_STATS_FIELD)
     WR_STATS_LEVELS(WR_STATS_FIELD)
-#undef WR_STATS_FIELD
     uint64_t longest_seal_us;
     uint64_t bounded_total, bounded_done; /* offsets that an `until_end` run must cover, and has */
     char overflow_key[256];               /* the latest key to pass `max_series_per_key` */
@@ -55,6 +53,7 @@ typedef struct wr_stats {
     uint64_t lag_ms;       /* the greatest of any partition owned */
     uint64_t write_budget; /* rows a second, as last heard; 0 for none */
     bool alarm_is_raised;
+    bool is_ready;         /* see wr_engine_check_ready */
     double partition_skew; /* recent records of the busiest partition over the mean: 1 is even, 0 is idle */
     wr_hot_key hot_keys[WR_HOT_KEYS]; /* the hottest first */
 } wr_stats;
@@ -116,6 +115,11 @@ WR_API WR_CHECKED wr_status wr_engine_wait(wr_engine *engine, int timeout_ms, wr
 /* For an event loop: becomes readable, and stays so, once wr_engine_wait would not wait. It is the
  * engine's, so neither read nor close it. */
 WR_API int wr_engine_ended_fd(const wr_engine *engine);
+
+/* A pipeline is ready while it runs, its workers are in the group and not stuck, no partition has stopped,
+ * and its store takes what it is given. A running engine is ready if any pipeline is, or it has none;
+ * otherwise this fails with WR_RETRY and the reason. Returns at once; any thread. */
+WR_API WR_CHECKED wr_status wr_engine_check_ready(wr_engine *engine, wr_error *why);
 
 /* Stops a running engine, joins its threads and frees it with its pipelines. It waits for a callback
  * that is stuck, and some seconds for a broker that does not answer. Accepts NULL. */

@@ -34,15 +34,21 @@ typedef struct wr_envelope {
 } wr_envelope;
 
 /* Totals since the start. A batch of points is one record. */
+#define WR_PRODUCER_TOTALS(X)                                                                                \
+    X(records_sent, "Records that Kafka acknowledged.")                                                      \
+    X(records_failed, "Records taken, and then given up.")                                                   \
+    X(records_refused, "Records not taken, because the queue was full.")                                     \
+    X(records_spread, "Records taken while their key was spread over several partitions.")                   \
+    X(points_sent, "Points that Kafka acknowledged.")                                                        \
+    X(points_failed, "Points taken, and then given up.")                                                     \
+    X(points_dropped, "Points not taken, because the queue was full.")
+
+#define WR_PRODUCER_LEVELS(X) X(records_pending, "Records taken, and neither sent nor failed.")
+
 typedef struct wr_producer_totals {
-    uint64_t records_sent;    /* acknowledged by Kafka */
-    uint64_t records_failed;  /* taken, and then given up */
-    uint64_t records_refused; /* not taken, because the queue was full */
-    uint64_t records_spread;  /* taken while their key was spread over several partitions */
-    uint64_t points_sent, points_failed;
-    uint64_t points_dropped;  /* not taken, because the queue was full */
-    uint64_t records_pending; /* of the moment: taken, and neither sent nor failed */
-    bool is_broken;           /* Kafka will take nothing more from this producer */
+    WR_PRODUCER_TOTALS(WR_STATS_FIELD)
+    WR_PRODUCER_LEVELS(WR_STATS_FIELD)
+    bool is_broken; /* Kafka will take nothing more from this producer */
 } wr_producer_totals;
 
 /* Takes `brokers`, `topic`, `spread_*`, `kafka.*` and the log callback from `config`, and waits up to
@@ -75,6 +81,10 @@ WR_API WR_CHECKED wr_status wr_producer_try_send(wr_producer *producer, const wr
  * record could not be delivered since the last such report, or else with WR_TIMEOUT, after which
  * delivery goes on. */
 WR_API WR_CHECKED wr_status wr_producer_flush(wr_producer *producer, int timeout_ms, wr_error *error);
+
+/* Asks a broker for a sign of life, and waits for it. Fails with WR_RETRY if none comes in time, and with
+ * WR_FAILED if the producer is broken. Any thread but the producer's. */
+WR_API WR_CHECKED wr_status wr_producer_check_ready(wr_producer *producer, int timeout_ms, wr_error *why);
 
 WR_API void wr_producer_stats(wr_producer *producer, wr_producer_totals *out);
 

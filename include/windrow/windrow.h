@@ -11,6 +11,7 @@
 #include <windrow/outbox.h>
 #include <windrow/processor.h>
 #include <windrow/producer.h>
+#include <windrow/prometheus.h>
 #include <windrow/resume.h>
 #include <windrow/row.h>
 #include <windrow/scan.h>

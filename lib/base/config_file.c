@@ -43,7 +43,8 @@ static void plain_spaces(char *line) {
 
 static wr_status set_line(wr_config *config, char *line, wr_error *error) {
     /* Any line may have one, since files get concatenated. */
-    if (strncmp(line, WR_BYTE_ORDER_MARK, strlen(WR_BYTE_ORDER_MARK)) == 0) line += strlen(WR_BYTE_ORDER_MARK);
+    if (strncmp(line, WR_BYTE_ORDER_MARK, strlen(WR_BYTE_ORDER_MARK)) == 0)
+        line += strlen(WR_BYTE_ORDER_MARK);
     plain_spaces(line);
     line = trim(line);
     if (!*line || *line == '#' || *line == ';') return WR_OK;

@@ -119,6 +119,10 @@ wr_status wr_producer_flush(wr_producer *producer, int timeout_ms, wr_error *err
                    timeout_ms, producer->config->brokers, pending);
 }
 
+wr_status wr_producer_check_ready(wr_producer *producer, int timeout_ms, wr_error *why) {
+    return wr_sender_check_ready(producer->sender, timeout_ms, why);
+}
+
 void wr_producer_stats(wr_producer *producer, wr_producer_totals *out) {
     *out = wr_sender_totals(producer->sender);
     out->records_refused = producer->records_refused;

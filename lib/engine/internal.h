@@ -175,6 +175,13 @@ void wr_pipeline_rest(wr_pipeline *pipeline, int timeout_ms);
 wr_status wr_pipeline_survey(wr_pipeline *pipeline, wr_error *error);
 void wr_pipeline_judge(wr_pipeline *pipeline);
 
+/* stats.c, with the lock held. */
+void wr_pipeline_read_stats(const wr_pipeline *pipeline, wr_stats *out);
+size_t wr_pipeline_read_meters(const wr_pipeline *pipeline, wr_partition_stats *out, size_t capacity);
+
+/* readiness.c, with the lock held: what follows "the pipeline" in a message, or NULL if it is ready. */
+const char *wr_pipeline_hindrance(const wr_pipeline *pipeline);
+
 /* meters.c */
 /* On the member's thread, with the lock held. */
 void wr_member_update_meters(wr_member *member);

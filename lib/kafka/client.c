@@ -97,6 +97,13 @@ wr_status wr_kafka_client_open(wr_kafka_client *client, rd_kafka_type_t type, rd
     return status;
 }
 
+rd_kafka_resp_err_t wr_kafka_ping(wr_kafka_client *client, int timeout_ms) {
+    const struct rd_kafka_metadata *metadata;
+    rd_kafka_resp_err_t code = rd_kafka_metadata(client->handle, 0, NULL, &metadata, timeout_ms);
+    if (!code) rd_kafka_metadata_destroy(metadata);
+    return code;
+}
+
 rd_kafka_resp_err_t wr_kafka_ask_partitions(wr_kafka_client *client, const char *topic, int timeout_ms,
                                             int32_t *count) {
     rd_kafka_topic_t *handle = rd_kafka_topic_new(client->handle, topic, NULL);
@@ -142,11 +149,7 @@ wr_status wr_kafka_await_broker(wr_kafka_client *client, int timeout_ms, wr_erro
     int64_t deadline_ms = wr_steady_ms() + timeout_ms;
     rd_kafka_resp_err_t code;
     do {
-        const struct rd_kafka_metadata *metadata;
-        if (!(code = rd_kafka_metadata(client->handle, 0, NULL, &metadata, timeout_ms))) {
-            rd_kafka_metadata_destroy(metadata);
-            return WR_OK;
-        }
+        if (!(code = wr_kafka_ping(client, timeout_ms))) return WR_OK;
         rd_kafka_poll(client->handle, 100);
     } while ((timeout_ms = (int)(deadline_ms - wr_steady_ms())) > 0);
     return fail_unreachable(client, code, error);

@@ -28,7 +28,8 @@ struct wr_kafka_client {
 wr_status wr_kafka_client_open(wr_kafka_client *client, rd_kafka_type_t type, rd_kafka_conf_t *conf,
                                const wr_config *config, const wr_kafka_property *defaults, wr_error *error);
 
-/* One request, which serves no callbacks. */
+/* Each is one request, which serves no callbacks. */
+rd_kafka_resp_err_t wr_kafka_ping(wr_kafka_client *client, int timeout_ms);
 rd_kafka_resp_err_t wr_kafka_ask_partitions(wr_kafka_client *client, const char *topic, int timeout_ms,
                                             int32_t *count);
 

@@ -118,6 +118,13 @@ uint64_t wr_sender_pending(const wr_sender *sender) {
     return sender->pending;
 }
 
+wr_status wr_sender_check_ready(wr_sender *sender, int timeout_ms, wr_error *why) {
+    if (wr_sender_totals(sender).is_broken)
+        return wr_fail(why, WR_FAILED, "Kafka takes nothing more from this producer");
+    rd_kafka_resp_err_t code = wr_kafka_ping(&sender->client, timeout_ms);
+    return code ? wr_fail(why, WR_RETRY, "Kafka does not answer: %s", rd_kafka_err2str(code)) : WR_OK;
+}
+
 wr_producer_totals wr_sender_totals(wr_sender *sender) {
     return (wr_producer_totals){.records_sent = sender->records_sent,
                                 .records_failed = sender->records_failed,

@@ -32,6 +32,9 @@ wr_status wr_sender_check_own_topic(const wr_sender *sender, wr_error *error);
 void wr_sender_poll(wr_sender *sender, int timeout_ms);
 void wr_sender_wake(wr_sender *sender);
 
+/* As wr_producer_check_ready. */
+wr_status wr_sender_check_ready(wr_sender *sender, int timeout_ms, wr_error *why);
+
 /* Records queued, and neither delivered nor lost yet. */
 uint64_t wr_sender_pending(const wr_sender *sender);
 

@@ -1,0 +1,16 @@
+/* In place of monitor.c, where libmicrohttpd is missing. */
+#include "common/monitor.h"
+#include "common/program.h"
+
+void monitor_add(wr_monitored item) {
+    (void)item;
+}
+
+void monitor_start(const wr_config *config, readiness_check check_ready, void *user) {
+    (void)check_ready, (void)user;
+    if (wr_config_get(config, "monitor", 0))
+        die(EXIT_USAGE, "this build cannot serve --monitor: install libmicrohttpd and build again");
+}
+
+void monitor_stop(void) {
+}
