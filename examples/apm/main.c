@@ -23,6 +23,7 @@ static const program_option options[] = {
     {"threads", "N", "worker threads (default: the cores, up to 4)", .setting = "threads"},
     {"memory", "SIZE", "the memory budget (default 256MiB)", .setting = "memory"},
     {"until-end", NULL, "exit once all that the topics hold now is stored", .setting = "until_end"},
+    MONITOR_OPTION,
     {0},
 };
 
@@ -96,6 +97,7 @@ int main(int argc, char **argv) {
     wr_error error;
     shared.pipeline = wr_str(wr_config_get(config, "pipeline", 0));
     check(create_settings_cache(&shared.settings, config, &error), &error);
+    monitor_add((wr_monitored){"settings", .cache = shared.settings});
     run(config);
     wr_cache_destroy(shared.settings);
     wr_config_destroy(config);
