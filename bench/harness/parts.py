@@ -10,6 +10,8 @@ from .process import Void, run_to_end
 from .results import Results
 from .workloads import JSON_FIELDS, empty_topic
 
+PRODUCER_KEYS = (40, 10_000)
+
 
 def collect(results: Results, section: str, source: str, command: list[str]) -> None:
     for subject, measure, value in run_to_end(command).samples():
@@ -27,10 +29,9 @@ def micro(_: Lab, plan: Plan, results: Results) -> None:
 def producer(lab: Lab, plan: Plan, results: Results) -> None:
     points = plan.sized(10_000_000)
     settings = [f"brokers={lab.brokers}", f"topic={empty_topic(lab).name}"]
-    for _ in range(plan.repeats):
-        collect(
-            results, "producer", f"{points:,} points", [program("bench-producer"), str(points), *settings]
-        )
+    for keys in PRODUCER_KEYS * plan.repeats:
+        command = [program("bench-producer"), str(points), str(keys), *settings]
+        collect(results, "producer", f"{points:,} points", command)
 
 
 def store(lab: Lab, plan: Plan, results: Results) -> None:

@@ -42,7 +42,8 @@ def other_targets(results: Results) -> Iterator[Target]:
     yield limit("micro", many, "bytes a series beyond its text", 128)
     observe = ratio("micro", "wr_observe, 1000 series", few, "ns a call")
     yield Target("wr_observe's time over wr_count's", observe, at_most=2)
-    yield Target(f"wr_producer_add: {RATE}", results.median("producer", "wr_producer_add", RATE), 5)
+    for name, entry in results.sections.get("producer", {}).items():
+        yield Target(f"{name}: {RATE}", entry.median(RATE), 5)
     store = ratio("store", "windrow's store", "pipelined row upserts", "k rows/s, known series")
     yield Target("the store's rate over pipelined upserts'", store, 8)
     records = 10 * ratio("scaling", "records x1", "records x10", RATE)
