@@ -26,6 +26,8 @@ static wr_status prepare(void *argument, wr_store *store, wr_error *error) {
     WR_TRY(store->ops->prepare(store, pipeline->config, error));
     if (store->ops->prepare_outputs)
         WR_TRY(store->ops->prepare_outputs(store, &pipeline->shared.outputs, error));
+    if (store->ops->note_outputs)
+        WR_TRY(store->ops->note_outputs(store, pipeline->config->pipeline, &pipeline->shared.outputs, error));
     return read_progress(pipeline, store, error);
 }
 

@@ -73,6 +73,10 @@ typedef struct wr_store_ops {
      * hold. NULL in a store without tables. */
     wr_status (*prepare_outputs)(wr_store *store, wr_outputs *outputs, wr_error *error);
 
+    /* After that: records them under the pipeline's name, for an operator. May be NULL. */
+    wr_status (*note_outputs)(wr_store *store, const char *pipeline, const wr_outputs *outputs,
+                              wr_error *error);
+
     /* Draws on the pipeline's write budget; see flush/ledger.h. NULL where processes cannot share one. */
     wr_status (*pace)(wr_store *store, const char *pipeline, struct wr_pace *pace, wr_error *error);
 } wr_store_ops;

@@ -4,6 +4,7 @@
 
 #include <poll.h>
 #include <stdio.h>
+#include <unistd.h>
 
 enum { OLDEST_SERVER = 140000 };
 
@@ -50,9 +51,13 @@ static void log_notice(void *user, const PGresult *notice) {
 static wr_status start(wr_pg *pg, const host_lists *hosts) {
     char unacknowledged_ms[24];
     snprintf(unacknowledged_ms, sizeof unacknowledged_ms, "%lld", (long long)pg->config->store_timeout_ms);
+    /* A claim records this name, so that an operator can find the process. */
+    char host[256] = "", process[sizeof host + 32];
+    gethostname(host, sizeof host - 1);
+    snprintf(process, sizeof process, "windrow %ld@%s", (long)getpid(), host);
     /* The connection string, given as dbname, overrides what stands before it. */
     const char *settings[][2] = {
-        {"fallback_application_name", "windrow"},
+        {"fallback_application_name", process},
         {"target_session_attrs", "read-write"},
         {"keepalives_idle", "10"},
         {"keepalives_interval", "5"},

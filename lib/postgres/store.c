@@ -2,6 +2,7 @@
 
 #include "postgres/budget.h"
 #include "postgres/commit.h"
+#include "postgres/outputs.h"
 #include "postgres/schema.h"
 #include "postgres/tables.h"
 
@@ -155,6 +156,7 @@ wr_status wr_postgres_store_create(wr_store **out, const wr_config *config, int 
                                      .maintain = maintain,
                                      .destroy = destroy,
                                      .prepare_outputs = wr_postgres_prepare_outputs,
+                                     .note_outputs = wr_postgres_note_outputs,
                                      .pace = wr_postgres_pace};
     *out = NULL;
     WR_TRY(wr_pg_check_conninfo(config->postgres, error));

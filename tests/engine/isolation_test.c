@@ -69,7 +69,7 @@ static void a_hundred_pipelines_share_a_handful_of_connections(void **state) {
     for (size_t i = 0; i < PIPELINES; i++) pipelines[i] = add_numbered(engine, "p", i, counter, "");
     for (size_t i = 0; i < PIPELINES; i++) AWAIT(stats_of(pipelines[i]).rows >= KEYS);
     assert_in_range(query_number("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() "
-                                 "AND application_name = 'windrow' AND $1 <> ''",
+                                 "AND application_name ~ '^windrow' AND $1 <> ''",
                                  ""),
                     1, 2 * MOST_CONNECTIONS); /* an evicted one may linger */
     stop(engine);

@@ -25,7 +25,7 @@ static void a_lost_connection_is_counted_and_made_again(void **state) {
     (void)state;
     writer *to = writer_for(config_with(NULL), 0);
     assert_sql("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
-               "WHERE datname = current_database() AND application_name = 'windrow' ORDER BY backend_start "
+               "WHERE datname = current_database() AND application_name ~ '^windrow' ORDER BY backend_start "
                "DESC LIMIT 1",
                "t");
     wr_batch *batch = batch_of_many(to, NOON, 1);

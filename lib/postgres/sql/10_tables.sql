@@ -25,6 +25,7 @@ CREATE TABLE windrow.checkpoints (
     topic text,
     partition integer,
     owner uuid,
+    claimed_by text, -- the application_name of the latest owner
     sequence bigint NOT NULL DEFAULT 0,
     next_offset bigint NOT NULL DEFAULT -1,
     last_offset bigint NOT NULL DEFAULT -1,

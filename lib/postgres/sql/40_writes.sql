@@ -22,14 +22,18 @@ END $$;
 CREATE FUNCTION windrow.claim(pipeline_name text, topic_name text, partition_number bigint, claimant uuid,
                               topic_partitions bigint) RETURNS void LANGUAGE plpgsql SET lock_timeout = '5s' AS $$
 BEGIN
+    PERFORM FROM windrow.window_sizes WHERE pipeline = pipeline_name FOR KEY SHARE; -- waits for a drop
+    IF NOT FOUND THEN
+        RAISE 'the pipeline % was dropped after this process started; start it again to begin anew', pipeline_name;
+    END IF;
     IF NOT EXISTS (SELECT FROM windrow.topics
                    WHERE (pipeline, topic) = (pipeline_name, topic_name) AND partitions >= topic_partitions) THEN
         INSERT INTO windrow.topics AS t VALUES (pipeline_name, topic_name, topic_partitions)
         ON CONFLICT (pipeline, topic) DO UPDATE SET partitions = greatest(t.partitions, excluded.partitions);
     END IF;
-    INSERT INTO windrow.checkpoints (pipeline, topic, partition, owner)
-    VALUES (pipeline_name, topic_name, partition_number, claimant)
-    ON CONFLICT (pipeline, topic, partition) DO UPDATE SET owner = excluded.owner;
+    INSERT INTO windrow.checkpoints (pipeline, topic, partition, owner, claimed_by)
+    VALUES (pipeline_name, topic_name, partition_number, claimant, current_setting('application_name'))
+    ON CONFLICT (pipeline, topic, partition) DO UPDATE SET owner = excluded.owner, claimed_by = excluded.claimed_by;
 END $$;
 
 -- Differs after a failover or a restart.

@@ -79,6 +79,8 @@ SET plan_cache_mode = force_custom_plan AS $$
 BEGIN
     -- If a crash takes this back, the messages are only sent again.
     SET LOCAL synchronous_commit = off;
+    INSERT INTO windrow.outputs SELECT pipeline_name, 'topic', topic_name WHERE cardinality(settled) > 0
+    ON CONFLICT DO NOTHING;
     DELETE FROM windrow.outbox_leases WHERE (pipeline, destination) = (pipeline_name, topic_name);
     WITH removed AS (DELETE FROM windrow.outbox
                      WHERE pipeline = pipeline_name AND destination = topic_name AND place = ANY (settled) RETURNING *)
