@@ -7,7 +7,7 @@
 static void list_commands(const program_command *commands) {
     printf("Usage: %s COMMAND [OPTION]...\n\n", program_invocation_short_name);
     for (const program_command *command = commands; command->name; command++)
-        printf("  %-10s %.*s\n", command->name, (int)strcspn(command->about.summary, "\n"),
+        printf("  %-13s %.*s\n", command->name, (int)strcspn(command->about.summary, "\n"),
                command->about.summary);
     printf("\n%s COMMAND --help shows a command's options.\n", program_invocation_short_name);
 }

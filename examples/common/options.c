@@ -59,6 +59,8 @@ static void set_own(wr_config *config, const program_option *option) {
     wr_error error;
     if (option->setting)
         check(wr_config_set(config, option->setting, value, &error), &error);
+    else if (option->add)
+        option->add(value);
     else
         *option->value = value;
 }

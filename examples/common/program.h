@@ -10,9 +10,10 @@ typedef struct program_option {
     const char *name;
     const char *argument; /* its placeholder in the help; NULL for a switch, whose value is "true" */
     const char *help;
-    const char *setting; /* the value goes to this setting, */
-    const char **value;  /* or else here */
-    bool required;       /* the setting must have a value from somewhere */
+    const char *setting;            /* the value goes to this setting, */
+    const char **value;             /* or else here */
+    bool required;                  /* the setting must have a value from somewhere */
+    void (*add)(const char *value); /* in place of `value`, for an option that repeats */
 } program_option;
 
 /* clang-format off */

@@ -1,5 +1,6 @@
 /* windrow-produce: sends files, or standard input, to a topic. */
 #include "common/program.h"
+#include "produce/exported.h"
 #include "produce/records.h"
 
 #include <errno.h>
@@ -48,9 +49,12 @@ static void check_deliveries(sender *to) {
 }
 
 static wr_status send_record(sender *to, wr_text value, wr_error *error) {
+    if (key_field && is_exported(value))
+        die(EXIT_USAGE, "exported dead letters keep their own keys: leave out --key");
     json_auto_t *key = key_field ? find_field(value, key_field) : NULL;
     wr_record record = {.key = wr_span(json_string_value(key), json_string_length(key)), .value = value};
-    wr_status status = wr_producer_send(to->producer, &record, error);
+    wr_status status = is_exported(value) ? send_exported(to->producer, value, error)
+                                          : wr_producer_send(to->producer, &record, error);
     if (status != WR_OK) return status;
     to->sent++;
     to->without_key += key_field && !key;
