@@ -30,12 +30,10 @@ if(TARGET windrow_json_static)
 endif()
 
 if(JANSSON_FOUND)
-  add_program(produce program_common PkgConfig::JANSSON)
+  add_program(produce program_common PkgConfig::JANSSON PkgConfig::WINDROW_CORE)
 else()
   message(STATUS "jansson was not found, so windrow-produce is left out")
 endif()
-
-add_program(admin program_common)
 
 add_program(minimal windrow_static)
 windrow_add_proto(windrow-minimal minimal/request.proto)

@@ -64,7 +64,7 @@ def values_of(pipeline):
 
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_help_and_version(program):
-    assert "--brokers HOSTS" in run(program, "--help")
+    assert "--brokers HOSTS" in run(program, *["resume"] * (program == "windrow-admin"), "--help")
     assert re.fullmatch(rf"{program} \d+\.\d+\.\d+\n", run(program, "--version"))
 
 

@@ -1,0 +1,109 @@
+#include "admin/admin.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <strings.h>
+#include <unistd.h>
+
+int read_schema_version(postgres *database) {
+    SCOPED_TEXT exists = postgres_value(
+        database, "SELECT 1 FROM pg_tables WHERE (schemaname, tablename) = ('windrow', 'schema_version')",
+        NULL);
+    if (!exists) return 0;
+    SCOPED_TEXT text =
+        postgres_value(database, "SELECT coalesce(max(version), 0) FROM windrow.schema_version", NULL);
+    int version = (int)strtol(text, NULL, 10);
+    if (version > wr_schema_version())
+        die(EXIT_FAILURE, "the schema has version %d, newer than this program's %d: upgrade the program",
+            version, wr_schema_version());
+    return version;
+}
+
+const char *named_pipeline(const wr_config *config) {
+    const char *pipeline = wr_config_get(config, "pipeline", 0);
+    return pipeline ? pipeline : "";
+}
+
+static void require_pipeline(postgres *database, const char *pipeline) {
+    /* A process that wakes after its pipeline was dropped may leave a window or a series. */
+    SCOPED_TEXT others = postgres_value(
+        database,
+        "SELECT coalesce(string_agg(DISTINCT pipeline, ', '), 'none') FROM windrow.window_sizes "
+        "HAVING bool_or(pipeline = $1) IS NOT TRUE AND NOT EXISTS (SELECT FROM windrow.windows WHERE "
+        "pipeline = $1)",
+        PARAMETERS(pipeline));
+    if (others)
+        die(EXIT_FAILURE, "this database has no pipeline '%s'; it has: %s", pipeline,
+            printable(wr_str(others)));
+}
+
+postgres open_database(const wr_config *config) {
+    postgres database = {.config = config};
+    int version = read_schema_version(&database);
+    if (version == 0)
+        die(EXIT_FAILURE, "the database '%s' has no windrow schema: no pipeline has run in it",
+            PQdb(database.link));
+    if (version < wr_schema_version())
+        die(EXIT_FAILURE, "the schema has version %d, and this program needs %d: run windrow-admin migrate",
+            version, wr_schema_version());
+    if (*named_pipeline(config)) require_pipeline(&database, named_pipeline(config));
+    return database;
+}
+
+void allow_long_statements(wr_config *config) {
+    wr_config *defaults = create_config();
+    if (wr_config_get_number(config, "store_timeout") == wr_config_get_number(defaults, "store_timeout"))
+        check(wr_config_set(config, "store_timeout", "1h", NULL), NULL);
+    wr_config_destroy(defaults);
+}
+
+/* In one message, so that no lock is held while this process thinks or is frozen. */
+char *change_pipeline(postgres *database, const char *function, const char *pipeline, const char *argument) {
+    char *name = need_memory(PQescapeLiteral(database->link, pipeline, strlen(pipeline)));
+    char *second = argument ? need_memory(PQescapeLiteral(database->link, argument, strlen(argument))) : NULL;
+    SCOPED_TEXT sql = format_text("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT windrow.%s(%s%s%s)",
+                                  function, name, second ? ", " : "", second ? second : "");
+    PQfreemem(name);
+    PQfreemem(second);
+    return postgres_value(database, sql, NULL);
+}
+
+void print_replay_effects(postgres *database, const char *pipeline) {
+    SCOPED_ROWS effects = postgres_ask(
+        database,
+        "SELECT CASE kind"
+        "  WHEN 'table' THEN format('upsert and delete their keyed rows in %s again; %s', name,"
+        "    coalesce('these columns would count twice: ' || added_columns, 'none of its columns adds up'))"
+        "  WHEN 'topic' THEN format('send their outbox messages to the topic %s again', name)"
+        "  ELSE 'run the processor''s transaction hook again, with whatever it writes or sends' END "
+        "FROM (SELECT kind, name, added_columns FROM windrow.outputs WHERE pipeline = $1"
+        "      UNION SELECT 'topic', destination COLLATE \"default\", NULL FROM windrow.outbox WHERE "
+        "pipeline = $1)"
+        "     AS outputs ORDER BY kind, name",
+        PARAMETERS(pipeline));
+    if (PQntuples(effects) == 0)
+        puts("A replay would repeat no keyed rows and no outbox messages: this pipeline has written none.");
+    else
+        puts("A replay of records would:");
+    for (int row = 0; row < PQntuples(effects); row++) print_line("  ", wr_str(PQgetvalue(effects, row, 0)));
+}
+
+void confirm(const char *yes) {
+    fflush(stdout);
+    if (yes) return;
+    if (!isatty(STDIN_FILENO)) die(EXIT_FAILURE, "nothing was changed; add --yes to go ahead");
+    fputs("Go ahead? [y/N] ", stderr);
+    char answer[16] = "";
+    if (fgets(answer, sizeof answer, stdin)) answer[strcspn(answer, " \r\n")] = '\0';
+    if (strcasecmp(answer, "y") != 0 && strcasecmp(answer, "yes") != 0)
+        die(EXIT_FAILURE, "nothing was changed");
+}
+
+int64_t read_number(const char *flag, const char *text, int64_t most) {
+    char *end;
+    errno = 0;
+    int64_t number = strtoll(text, &end, 10);
+    if (errno || end == text || *end || number < 0 || number > most)
+        die(EXIT_USAGE, "%s takes a number from 0 to %" PRId64, flag, most);
+    return number;
+}

@@ -1,0 +1,6 @@
+if(JANSSON_FOUND)
+  add_program(admin program_common PkgConfig::JANSSON PkgConfig::WINDROW_CORE m)
+  target_sources(windrow-admin PRIVATE common/postgres.c)
+else()
+  message(STATUS "jansson was not found, so windrow-admin is left out")
+endif()
