@@ -87,8 +87,28 @@ static wr_status apply_events(wr_partition *out, const wr_record *record, void *
     return WR_OK;
 }
 
+/* Jansson has parsed the metadata. Of what it takes, jsonb refuses only a number with too many decimals. */
+static bool suits_jsonb(wr_text json) {
+    enum { MOST_DIGITS = 4096, MOST_EXPONENT = 9999 };
+    bool is_quoted = false, is_exponent = false;
+    for (size_t i = 0, digits = 0, exponent = 0; i < json.size; i++) {
+        char c = json.data[i];
+        if (c == '\\') i++;
+        if (c == '"') is_quoted = !is_quoted;
+        if (is_quoted) continue;
+        if (isdigit((unsigned char)c)) {
+            if (is_exponent) exponent = exponent * 10 + (size_t)(c - '0');
+            if (++digits > MOST_DIGITS || exponent > MOST_EXPONENT) return false;
+        } else if (c != '-' && c != '+') {
+            is_exponent = c == 'e' || c == 'E';
+            digits = exponent = 0;
+        }
+    }
+    return true;
+}
+
 wr_table device_table(const char *name) {
-    return (wr_table){DEVICES_SCHEMA, name, columns, COLUMN_COUNT, REMOVALS_KEPT_MS};
+    return (wr_table){DEVICES_SCHEMA, name, columns, COLUMN_COUNT, REMOVALS_KEPT_MS, suits_jsonb};
 }
 
 wr_processor device_processor(const wr_table *table) {

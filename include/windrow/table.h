@@ -63,6 +63,9 @@ typedef struct wr_table {
     const wr_column *columns; /* the key's come first */
     size_t column_count;
     int64_t tombstone_ms; /* how long a delete holds off late updates, under WR_LATEST; 0 is 7 days */
+    /* Needed for WR_JSON columns: whether jsonb takes this UTF-8, by your own JSON library. Called within
+     * wr_upsert. What it wrongly lets pass makes its merged row a dead letter. */
+    bool (*is_json)(wr_text text);
 } wr_table;
 
 enum {

@@ -6,6 +6,7 @@
 #include <endian.h>
 #include <math.h>
 
+#define DAY_US INT64_C(86400000000)
 #define YEAR_1_US INT64_C(-62135596800000000)
 #define YEAR_10000_US INT64_C(253402300800000000)
 
@@ -17,16 +18,24 @@ typedef struct staged_change {
     wr_datum values[];
 } staged_change;
 
-static const char *text_fault(const wr_known_column *column, wr_text text) {
+static bool is_among(wr_text labels, wr_text text) {
+    for (const char *at = labels.data; at < labels.data + labels.size; at += strlen(at) + 1)
+        if (wr_text_equal(wr_str(at), text)) return true;
+    return false;
+}
+
+static const char *text_fault(const wr_known_table *table, const wr_known_column *column, wr_text text) {
     if (!wr_text_is_storable(text)) return "is not UTF-8, or holds NUL";
-    if (column->type == WR_JSON) return wr_is_json(text) ? NULL : "is not JSON that Postgres takes";
+    if (column->type == WR_JSON) return table->is_json(text) ? NULL : "is not JSON that Postgres takes";
+    if (column->labels.data) return is_among(column->labels, text) ? NULL : "is not a label of its enum";
     if (column->most_characters == 0 || text.size <= column->most_characters) return NULL;
     size_t characters = 0;
     for (size_t i = 0; i < text.size; i++) characters += (text.data[i] & 0xC0) != 0x80;
     return characters > column->most_characters ? "is longer than the column" : NULL;
 }
 
-static const char *fault_of(const wr_known_column *column, const wr_datum *value) {
+static const char *fault_of(const wr_known_table *table, const wr_known_column *column,
+                            const wr_datum *value) {
     static const char outside[] = "is outside the column's range";
     switch (value->type) {
     case WR_NULL:
@@ -42,6 +51,7 @@ static const char *fault_of(const wr_known_column *column, const wr_datum *value
                    ? NULL
                    : outside;
     case WR_TIME:
+        if (column->is_date && value->integer % DAY_US) return "is not midnight UTC, which a date must be";
         return value->integer >= YEAR_1_US && value->integer < YEAR_10000_US
                    ? NULL
                    : "is not a time between the years 1 and 9999, in microseconds";
@@ -49,7 +59,7 @@ static const char *fault_of(const wr_known_column *column, const wr_datum *value
         return value->text.size == 16 ? NULL : "is not of 16 bytes";
     case WR_TEXT:
     case WR_JSON:
-        return text_fault(column, value->text);
+        return text_fault(table, column, value->text);
     default:
         return NULL;
     }
@@ -69,7 +79,7 @@ static wr_status check_values(wr_partition *out, const wr_known_table *table, co
         if (bytes > (size_t)limit)
             return wr_reject(out, "the %s of %s is over the limit of %d bytes",
                              i < table->key_count ? "key" : "row", table->name, limit);
-        const char *fault = fault_of(column, &values[i]);
+        const char *fault = fault_of(table, column, &values[i]);
         if (fault) return wr_reject(out, "the value for %s.%s %s", table->name, column->name, fault);
     }
     return WR_OK;

@@ -52,7 +52,4 @@ wr_status wr_effects_settle(wr_effects *effects, const wr_outputs *outputs, uint
 size_t wr_effects_bytes(const wr_effects *effects);
 void wr_effects_destroy(wr_effects *effects);
 
-/* json_syntax.c: whether Postgres would take this UTF-8 as jsonb. */
-bool wr_is_json(wr_text text);
-
 #endif

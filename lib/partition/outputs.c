@@ -24,6 +24,7 @@ static const char *column_fault(const wr_table *table, size_t place) {
     if (column->merge == WR_KEY && column->type == WR_REAL) return "is a real, which cannot be a key";
     if (column->merge == WR_ADD && !is_number) return "is not a number, so it cannot add";
     if (column->type == WR_JSON && column->merge < WR_FIRST) return "is JSON, so it must be first or latest";
+    if (column->type == WR_JSON && !table->is_json) return "is JSON, so the table needs `is_json`";
     for (size_t i = 0; i < place; i++)
         if (strcmp(table->columns[i].name, column->name) == 0) return "is declared twice";
     return NULL;
@@ -73,6 +74,7 @@ static wr_status copy_table(wr_outputs *outputs, wr_known_table *table, const wr
         .columns = wr_arena_allocate(&outputs->memory, declared->column_count * sizeof *table->columns),
         .column_count = declared->column_count,
         .tombstone_ms = declared->tombstone_ms ? declared->tombstone_ms : 7 * DAY_MS,
+        .is_json = declared->is_json,
     };
     if (!table->columns) return WR_NO_MEMORY;
     for (size_t i = 0; i < table->column_count; i++) {

@@ -16,6 +16,8 @@ typedef struct wr_known_column {
     int64_t least, most;     /* of an integer */
     double smallest, beyond; /* a real other than 0 has a magnitude from the one to below the other */
     size_t most_characters;  /* 0: any number */
+    bool is_date;
+    wr_text labels; /* of an enum, each followed by NUL */
 } wr_known_column;
 
 typedef struct wr_table_sql {
@@ -27,6 +29,7 @@ typedef struct wr_known_table {
     wr_known_column *columns;
     size_t column_count, key_count;
     int64_t tombstone_ms;
+    bool (*is_json)(wr_text text);
     bool has_first, has_latest;
 
     /* The store's. */

@@ -42,14 +42,17 @@ static void limit_column(wr_known_column *column, int64_t type, int64_t modifier
     if (type == WR_PG_INT4) column->least = INT32_MIN, column->most = INT32_MAX;
     if (type == WR_PG_FLOAT4)
         column->smallest = FLT_TRUE_MIN, column->beyond = nextafter((double)FLT_MAX, DBL_MAX);
+    column->is_date = type == WR_PG_DATE;
     if (modifier < MODIFIER_HEADER) return;
     if (type == WR_PG_VARCHAR) column->most_characters = (size_t)(modifier - MODIFIER_HEADER);
     if (type == WR_PG_NUMERIC) limit_to_numeric(column, modifier - MODIFIER_HEADER);
 }
 
-static wr_status learn_limits(wr_pg *pg, wr_known_table *table) {
+static wr_status learn_limits(wr_pg *pg, wr_outputs *outputs, wr_known_table *table) {
     WR_PG_RESULT rows = NULL;
-    wr_statement find = {.sql = "SELECT name, type::oid::bigint, modifier, is_required "
+    wr_statement find = {.sql = "SELECT name, type::oid::bigint, modifier, is_required, "
+                                "(SELECT string_agg(convert_to(label, 'UTF8') || decode('00', 'hex'), '') "
+                                "FROM unnest(labels) AS label) "
                                 "FROM windrow.table_columns($1::regclass)"};
     wr_bind_text(&find, table->quoted_name);
     WR_TRY(wr_pg_read(pg, &find, &rows));
@@ -59,6 +62,9 @@ static wr_status learn_limits(wr_pg *pg, wr_known_table *table) {
             if (strcmp(column->name, PQgetvalue(rows, row, 0)) != 0) continue;
             limit_column(column, wr_pg_integer(rows, row, 1), wr_pg_integer(rows, row, 2));
             column->is_required |= wr_pg_integer(rows, row, 3) != 0;
+            column->labels = wr_pg_text(rows, row, 4);
+            if (column->labels.data && !(column->labels.data = wr_outputs_keep(outputs, column->labels)))
+                return wr_fail_no_memory(pg->error);
         }
     }
     return WR_OK;
@@ -90,7 +96,7 @@ static wr_status declare_table(wr_pg *pg, wr_outputs *outputs, wr_known_table *t
     for (const wr_known_table *earlier = outputs->tables; earlier < table; earlier++)
         if (strcmp(earlier->quoted_name, table->quoted_name) == 0)
             return wr_fail(pg->error, WR_MISUSE, "the table %s is declared twice", table->quoted_name);
-    return learn_limits(pg, table);
+    return learn_limits(pg, outputs, table);
 }
 
 static wr_status declare_alone(wr_pg *pg, wr_outputs *outputs) {

@@ -1,7 +1,9 @@
 /* Writes a batch's keyed rows, a part of the list with each call of windrow.write_rows. */
 #include "postgres/tables.h"
 
-enum { PART_ROWS = 2048, PART_BYTES = 1024 * 1024, PATIENCE_MS = 500 };
+#include <stdlib.h>
+
+enum { PART_ROWS = 2048, PART_BYTES = 1024 * 1024, PATIENCE_MS = 500, MOST_PASSES = 8 };
 
 /* An array whose length is known only once it is written. */
 typedef struct growing_array {
@@ -21,6 +23,22 @@ typedef struct step {
     size_t place;
     bool is_delete;
 } step;
+
+/* Rows that stand or fall together. */
+typedef struct group {
+    const wr_merged_row *const *rows;
+    size_t count;
+    int64_t offset; /* the last of theirs */
+} group;
+
+/* One walk through the rows that are still to be written. */
+typedef struct pass {
+    wr_pg *pg;
+    const wr_assignment *source;
+    const wr_outputs *outputs;
+    uint64_t *refused;
+    wr_buffer *put_off; /* of groups; NULL in the last pass */
+} pass;
 
 static wr_buffer *next_in(growing_array *array) {
     array->count++;
@@ -111,9 +129,9 @@ static void add_step(part *in, const step *of, growing_array *steps) {
 
     size_t groups = open_array_member(out);
     wr_wire_array(out, WR_PG_INT8, count);
-    for (size_t i = 0, group = 0; i < in->count; i++) {
-        group += starts_group(in->rows, i);
-        if (is_in(of, in->rows[i])) wr_wire_int8(out, (int64_t)group);
+    for (size_t i = 0, number = 0; i < in->count; i++) {
+        number += starts_group(in->rows, i);
+        if (is_in(of, in->rows[i])) wr_wire_int8(out, (int64_t)number);
     }
     wr_wire_close(out, groups);
 
@@ -144,8 +162,21 @@ static size_t take_rows(part *in, size_t left, const wr_known_table *tables) {
     return groups;
 }
 
-static wr_status write_part(wr_pg *pg, const wr_assignment *source, const wr_outputs *outputs, part *in,
-                            size_t groups, uint64_t *refused) {
+/* `flags` has a byte for each of the part's groups. */
+static void note_put_off(wr_buffer *groups, const part *in, const char *flags) {
+    for (size_t i = 0; i < in->count; flags++) {
+        group next = {.rows = in->rows + i};
+        do {
+            if (in->rows[i]->offset > next.offset) next.offset = in->rows[i]->offset;
+            next.count++;
+        } while (++i < in->count && !starts_group(in->rows, i));
+        if (*flags) wr_buffer_append(groups, &next, sizeof next);
+    }
+}
+
+static wr_status write_part(const pass *self, part *in, size_t groups) {
+    const wr_outputs *outputs = self->outputs;
+    bool may_put_off = self->put_off != NULL;
     growing_array steps = {0};
     wr_wire_array(&steps.bytes, WR_PG_OWN_TYPE, 0);
     for (int i = WR_BOOLEAN; i < WR_POOLS; i++)
@@ -157,14 +188,17 @@ static wr_status write_part(wr_pg *pg, const wr_assignment *source, const wr_out
         add_step(in, &(step){&outputs->tables[i], i, false}, &steps);
 
     wr_statement write = {
-        .sql = "SELECT windrow.write_rows($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)"};
-    wr_bind_assignment(&write, source);
+        .sql =
+            "SELECT * FROM windrow.write_rows($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)"};
+    wr_bind_assignment(&write, self->source);
     wr_bind_array(&write, finished(&steps));
     wr_bind_int8(&write, (int64_t)groups);
+    wr_bind(&write, WR_PG_BOOL, wr_span(&may_put_off, 1));
     for (int i = WR_BOOLEAN; i < WR_POOLS; i++) wr_bind_array(&write, finished(&in->pools[i]));
-    WR_PG_RESULT letters = NULL;
-    wr_status status = wr_pg_read(pg, &write, &letters);
-    if (status == WR_OK) *refused += (uint64_t)wr_pg_integer(letters, 0, 0);
+    WR_PG_RESULT answer = NULL;
+    wr_status status = wr_pg_read(self->pg, &write, &answer);
+    if (status == WR_OK) *self->refused += (uint64_t)wr_pg_integer(answer, 0, 0);
+    if (status == WR_OK && may_put_off) note_put_off(self->put_off, in, PQgetvalue(answer, 0, 1));
     wr_buffer_free(&steps.bytes);
     for (int i = WR_BOOLEAN; i < WR_POOLS; i++) wr_buffer_free(&in->pools[i].bytes);
     return status;
@@ -177,8 +211,7 @@ static wr_status lock_tables(wr_pg *pg, const wr_batch *batch) {
     for (size_t i = 0; i < batch->keyed_row_count; i++) {
         const wr_merged_row *row = batch->keyed_rows[i];
         is_written[row->table] = true;
-        alone |= row->table != batch->keyed_rows[0]->table || row->deleted.time_ns != 0 || row->tied_to ||
-                 outputs->tables[row->table].takes_turns;
+        alone |= row->deleted.time_ns != 0 || row->tied_to || outputs->tables[row->table].takes_turns;
     }
     growing_array names = {0};
     wr_wire_array(&names.bytes, WR_PG_TEXT, 0);
@@ -194,16 +227,54 @@ static wr_status lock_tables(wr_pg *pg, const wr_batch *batch) {
     return status;
 }
 
+static wr_status write_pass(const pass *self, const wr_merged_row *const *rows, size_t count) {
+    for (size_t done = 0; done < count;) {
+        part next = {.rows = rows + done};
+        size_t groups = take_rows(&next, count - done, self->outputs->tables);
+        WR_TRY(write_part(self, &next, groups));
+        done += next.count;
+        wr_pg_renew_deadline(self->pg);
+    }
+    return WR_OK;
+}
+
+static int by_offset(const void *left, const void *right) {
+    const group *a = left, *b = right;
+    if (a->offset != b->offset) return a->offset < b->offset ? -1 : 1;
+    return (a->rows > b->rows) - (a->rows < b->rows);
+}
+
+static void list_in_record_order(wr_buffer *rows, wr_buffer *groups) {
+    group *each = (group *)groups->data;
+    size_t count = groups->size / sizeof *each;
+    qsort(each, count, sizeof *each, by_offset);
+    for (; count > 0; count--, each++)
+        wr_buffer_append(rows, each->rows, each->count * sizeof(wr_merged_row *));
+}
+
+/* The order of keys may put a row before the one that it refers to, or that gives up its unique value. So
+ * such refusals are tried again after all the rest, for as long as that helps. */
 wr_status wr_pg_write_keyed_rows(wr_pg *pg, const wr_assignment *source, const wr_batch *batch,
                                  uint64_t *refused) {
     *refused = 0;
     WR_TRY(lock_tables(pg, batch));
-    for (size_t done = 0; done < batch->keyed_row_count;) {
-        part next = {.rows = batch->keyed_rows + done};
-        size_t groups = take_rows(&next, batch->keyed_row_count - done, batch->outputs->tables);
-        WR_TRY(write_part(pg, source, batch->outputs, &next, groups, refused));
-        done += next.count;
-        wr_pg_renew_deadline(pg);
+    WR_SCOPED_BUFFER groups = {0};
+    WR_SCOPED_BUFFER list = {0};
+    pass self = {pg, source, batch->outputs, refused, &groups};
+    const wr_merged_row *const *rows = batch->keyed_rows;
+    size_t count = batch->keyed_row_count;
+    for (int passes = 1;; passes++) {
+        WR_TRY(write_pass(&self, rows, count));
+        if (groups.failed) return wr_fail_no_memory(pg->error);
+        if (groups.size == 0) return WR_OK;
+        wr_buffer left = {0};
+        list_in_record_order(&left, &groups);
+        wr_buffer_truncate(&groups, 0);
+        wr_buffer_free(&list);
+        list = left;
+        if (list.failed) return wr_fail_no_memory(pg->error);
+        if (list.size / sizeof(wr_merged_row *) == count || passes + 1 == MOST_PASSES) self.put_off = NULL;
+        rows = (const wr_merged_row *const *)list.data;
+        count = list.size / sizeof(wr_merged_row *);
     }
-    return WR_OK;
 }

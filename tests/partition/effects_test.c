@@ -116,13 +116,11 @@ static void a_wrong_declaration_is_refused(void **state) {
     const struct {
         wr_column second;
         const char *reason;
-    } cases[] = {{{"name", WR_TEXT, WR_LATEST}, "twice"},
-                 {{"a", WR_TEXT, WR_ADD}, "cannot add"},
-                 {{"a", WR_REAL, WR_KEY}, "cannot be a key"},
-                 {{"a", WR_JSON, WR_MAX}, "first or latest"},
-                 {{"wr_latest", WR_UUID, WR_LATEST}, "windrow's own"},
-                 {{"", WR_TEXT, WR_MIN}, "1 to 63"},
-                 {{"a", WR_ARRAY, WR_MIN}, "no type"}};
+    } cases[] = {
+        {{"name", WR_TEXT, WR_LATEST}, "twice"},     {{"a", WR_TEXT, WR_ADD}, "cannot add"},
+        {{"a", WR_REAL, WR_KEY}, "cannot be a key"}, {{"a", WR_JSON, WR_MAX}, "first or latest"},
+        {{"a", WR_JSON, WR_LATEST}, "is_json"},      {{"wr_latest", WR_UUID, WR_LATEST}, "windrow's own"},
+        {{"", WR_TEXT, WR_MIN}, "1 to 63"},          {{"a", WR_ARRAY, WR_MIN}, "no type"}};
     wr_config *config = config_of("");
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         wr_column two[] = {columns[0], cases[i].second};

@@ -115,13 +115,17 @@ static void a_delete_starts_a_sum_again(void **state) {
     assert_sql("TABLE stock", "1|3");
 }
 
+static bool is_not_empty(wr_text text) {
+    return text.size > 0;
+}
+
 static void every_type_and_odd_names_arrive(void **state) {
     (void)state;
     static const wr_column columns[] = {{"a\"; --", WR_TEXT, WR_KEY},  {"%s $1", WR_BYTES, WR_KEY},
                                         {"given", WR_UUID, WR_KEY},    {"t", WR_TIME, WR_KEY},
                                         {"Order", WR_BOOLEAN, WR_MAX}, {"d", WR_JSON, WR_LATEST},
                                         {"stamp", WR_REAL, WR_ADD},    {"relation", WR_TEXT, WR_FIRST}};
-    static const wr_table tables[] = {{"it's %I", "My \"%s\"", columns, COUNT_OF(columns), 0}};
+    static const wr_table tables[] = {{"it's %I", "My \"%s\"", columns, COUNT_OF(columns), 0, is_not_empty}};
     shard *one = open_shard((wr_processor){WITH_TABLES(tables)}, 0);
     change row = {.values = {TEXT("é'"), wr_binary(wr_span("\0\377", 2)), wr_uuid("0123456789abcdef"),
                              wr_time_us(NOON * 1000 + 1), wr_boolean(true),
@@ -175,45 +179,51 @@ static void a_value_that_its_column_cannot_hold_spoils_no_merged_row(void **stat
     assert_sql("SELECT total, high, (SELECT count(*) FROM windrow.dead_letters) FROM merges", "999.00|éé|11");
 }
 
-static void json_is_judged_as_postgres_judges_it(void **state) {
+static void bad_json_fails_its_record_or_else_its_row(void **state) {
     (void)state;
-    static const char *const pieces[] = {"{",
-                                         "}",
-                                         "[",
-                                         "]",
-                                         ",",
-                                         ":",
-                                         "\"a\"",
-                                         "\"a\":",
-                                         "0",
-                                         "12",
-                                         "-",
-                                         ".",
-                                         "e",
-                                         " ",
-                                         "null",
-                                         "true",
-                                         "\"",
-                                         "\"\\u0000\"",
-                                         "\"\\ud800\"",
-                                         "\"\\udc00\"",
-                                         "\"\\ud800\\udc00\"",
-                                         "\"\\n\\u00e9\"",
-                                         "\"\\x\"",
-                                         "\"\t\"",
-                                         "[1,2]",
-                                         "{\"b\":{}}"};
-    uint64_t seed = 1;
-    int valid = 0;
-    for (int i = 0; i < 3000; i++) {
-        const char *text = "";
-        for (uint64_t n = 1 + next_random(&seed) % 4; n > 0; n--)
-            text = format("%s%s", text, pieces[next_random(&seed) % COUNT_OF(pieces)]);
-        bool is_taken = strcmp(ask(format("SELECT '%s'::jsonb IS NOT NULL", text)), "t") == 0;
-        if (is_taken != wr_is_json(wr_str(text))) fail_msg("%s", text);
-        valid += is_taken;
-    }
-    assert_true(valid > 100);
+    static const wr_column columns[] = {{"item", WR_INTEGER, WR_KEY}, {"body", WR_JSON, WR_LATEST}};
+    static const wr_table tables[] = {{NULL, "bodies", columns, COUNT_OF(columns), 0, is_not_empty}};
+    shard *one = open_shard((wr_processor){WITH_TABLES(tables)}, 0);
+    upsert(one, NOON, wr_integer(1), wr_json(wr_str("[1]")));
+    upsert(one, NOON, wr_integer(1), wr_json(wr_str("")));
+    upsert(one, NOON, wr_integer(2), wr_json(wr_str("{")));
+    upsert(one, NOON, wr_integer(3), wr_json(wr_str("1e-99999")));
+    flush(one);
+    assert_sql("SELECT item, body FROM bodies", "1|[1]");
+    assert_sql("SELECT \"offset\" FROM windrow.dead_letters WHERE reason LIKE '%body is not JSON%'", "1");
+    assert_sql("SELECT convert_from(payload, 'UTF8')::jsonb -> 'upsert' FROM windrow.dead_letters "
+               "WHERE \"offset\" > 1 ORDER BY \"offset\"",
+               "{\"body\": \"{\", \"item\": 2}\n{\"body\": \"1e-99999\", \"item\": 3}");
+}
+
+static void enums_dates_and_times_without_a_zone_suit(void **state) {
+    (void)state;
+    static const wr_column columns[] = {{"day", WR_TIME, WR_KEY},
+                                        {"kind", WR_TEXT, WR_KEY},
+                                        {"seen", WR_TIME, WR_MAX},
+                                        {"cost", WR_REAL, WR_ADD},
+                                        {"state", WR_TEXT, WR_LATEST}};
+    static const wr_table tables[] = {TABLE("days", columns)};
+    wr_processor processor = {WITH_TABLES(tables)};
+    execute("DO $$BEGIN EXECUTE format('ALTER DATABASE %I SET timezone = \"America/Lima\"', "
+            "current_database()); END$$; CREATE TYPE \"a %s\" AS ENUM ('on', 'off');"
+            "CREATE TABLE days (day date, kind \"a %s\", seen timestamp CHECK (seen > day), cost numeric, "
+            "state \"a %s\", wr_latest uuid, PRIMARY KEY (day, kind));"
+            "INSERT INTO days VALUES ('2023-11-15', 'on', NULL, 1234567890123456789)");
+    shard *one = open_shard(processor, 0);
+    wr_datum day = wr_time_us((NOON - 12 * HOUR) * 1000), noon = wr_time_us(NOON * 1000);
+    upsert(one, NOON, day, TEXT("on"), noon, wr_real(0.5), TEXT("off"));
+    upsert(one, NOON, day, TEXT("on"), noon, wr_real(8), TEXT("of"));
+    upsert(one, NOON, noon, TEXT("on"), noon, wr_real(8), TEXT("on"));
+    upsert(one, NOON, day, TEXT("off"), noon, wr_real(2), TEXT("on"));
+    flush(one);
+    execute("DO $$BEGIN EXECUTE format('ALTER DATABASE %I RESET timezone', current_database()); END$$");
+    assert_sql("SELECT day, kind, seen, cost, state FROM days ORDER BY kind",
+               "2023-11-15|on|2023-11-15 12:00:00|1234567890123456789.5|off\n"
+               "2023-11-15|off|2023-11-15 12:00:00|2|on");
+    erase(one, NOON, day, TEXT("on"));
+    flush(one);
+    assert_sql("SELECT kind, (SELECT count(*) FROM windrow.dead_letters) FROM days", "off|2");
 }
 
 static void a_table_that_does_not_suit_stops_the_start(void **state) {
@@ -270,6 +280,47 @@ static void refused_rows_and_their_ties_become_dead_letters(void **state) {
                "18446744073709551614}}|1700049600001");
     assert_int_equal(one->sealed.summary.refused_rows, 123);
     assert_int_equal(one->sealed.summary.rows, 2 * ITEMS + 4);
+}
+
+/* Each record is valid in its turn, but the order of keys is the reverse. */
+static void a_row_may_count_on_one_with_a_later_key(void **state) {
+    (void)state;
+    enum { HEIRS = 20, ITEMS = 2500 };
+    execute("CREATE TABLE stock (item int PRIMARY KEY, amount int REFERENCES stock);"
+            "CREATE TABLE notes (item int PRIMARY KEY, note text UNIQUE, wr_latest uuid);"
+            "INSERT INTO notes SELECT n, n FROM generate_series(1, 20) AS n");
+    shard *one = open_shard((wr_processor){WITH_TABLES(both)}, 0);
+    for (int item = HEIRS; item > 0; item--)
+        apply(one, NOON, &(change){1, false, {wr_integer(item), TEXT(format("%d", item + 1))}}, 1);
+    for (int item = ITEMS; item > 0; item--)
+        upsert(one, NOON, wr_integer(item), wr_integer(item % 500 ? item : ITEMS));
+    upsert(one, NOON, wr_integer(0), wr_integer(-1));
+    flush(one);
+    assert_sql("SELECT count(*), (SELECT count(*) FROM notes WHERE note::int = item + 1) FROM stock",
+               "2500|20");
+    assert_sql("SELECT \"offset\" FROM windrow.dead_letters", "2520");
+}
+
+static void tied_rows_meet_a_deferrable_constraint_together(void **state) {
+    (void)state;
+    execute("CREATE TABLE notes (item int PRIMARY KEY, note text, wr_latest uuid);"
+            "CREATE TABLE stock (item int PRIMARY KEY REFERENCES notes DEFERRABLE, amount int);"
+            "CREATE FUNCTION no() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN ASSERT new.item < 3; "
+            "RETURN new; END$$; CREATE TRIGGER no BEFORE INSERT ON notes FOR EACH ROW EXECUTE FUNCTION no()");
+    shard *one = open_shard((wr_processor){WITH_TABLES(both)}, 0);
+    for (int item = 1; item <= 3; item++)
+        apply(one, NOON, (change[]){{0, false, {wr_integer(item)}}, {1, false, {wr_integer(item)}}}, 2);
+    flush(one);
+    assert_sql("SELECT count(*), (SELECT count(*) FROM windrow.dead_letters) FROM stock", "2|2");
+}
+
+static void upserts_into_plain_tables_do_not_wait_for_each_other(void **state) {
+    (void)state;
+    shard *one = open_shard((wr_processor){WITH_TABLES(both)}, 0);
+    ask_on(another_connection(), "BEGIN; SELECT windrow.lock_tables('{stock, notes}', false, 0, 100)");
+    for (size_t table = 0; table < 2; table++) apply(one, NOON, &(change){table, false, {wr_integer(1)}}, 1);
+    flush(one);
+    assert_sql("SELECT item FROM stock JOIN notes USING (item)", "1");
 }
 
 static void a_locked_table_or_row_gives_the_writer_back(void **state) {
@@ -365,9 +416,13 @@ int main(void) {
         SHARD_TEST(a_delete_starts_a_sum_again),
         SHARD_TEST(every_type_and_odd_names_arrive),
         SHARD_TEST(a_value_that_its_column_cannot_hold_spoils_no_merged_row),
-        SHARD_TEST(json_is_judged_as_postgres_judges_it),
+        SHARD_TEST(bad_json_fails_its_record_or_else_its_row),
+        SHARD_TEST(enums_dates_and_times_without_a_zone_suit),
         SHARD_TEST(a_table_that_does_not_suit_stops_the_start),
         SHARD_TEST(refused_rows_and_their_ties_become_dead_letters),
+        SHARD_TEST(a_row_may_count_on_one_with_a_later_key),
+        SHARD_TEST(tied_rows_meet_a_deferrable_constraint_together),
+        SHARD_TEST(upserts_into_plain_tables_do_not_wait_for_each_other),
         SHARD_TEST(a_locked_table_or_row_gives_the_writer_back),
         SHARD_TEST(upkeep_ends_a_writer_that_froze_with_a_table),
         SHARD_TEST(concurrent_flushes_never_deadlock),

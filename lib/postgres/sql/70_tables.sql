@@ -15,22 +15,38 @@ CREATE INDEX ON windrow.tombstones (relation, expires_at);
 -- Values travel in one array for each type, which a statement takes as its parameter number `pool`.
 CREATE TYPE windrow.declared_column AS (name text, type text, merge text, pool bigint);
 
--- Rows $10 to $11 of a step, whose columns start in their pools after the places in $9.
-CREATE FUNCTION windrow.rows_source(columns windrow.declared_column[]) RETURNS text LANGUAGE sql IMMUTABLE AS $$
-    SELECT 'SELECT ' || string_agg(format('unnest($%s[$9[%2$s] + $10 : $9[%2$s] + $11])%s AS %I', pool, ordinality,
-                                          CASE type WHEN 'jsonb' THEN '::jsonb' END, name), ', ' ORDER BY ordinality)
-    FROM unnest(columns) WITH ORDINALITY
-$$;
-
--- What the catalog says of a column, a domain's base type included.
+-- What the catalog says of a column, a domain's base type included. Only an enum has `labels`.
 CREATE FUNCTION windrow.table_columns(relation regclass)
 RETURNS TABLE (name text, place smallint, type regtype, modifier integer, is_required boolean, has_default boolean,
-               is_generated boolean, is_domain boolean) LANGUAGE sql STABLE AS $$
-    SELECT attname, attnum, coalesce(nullif(typbasetype, 0), atttypid), greatest(atttypmod, typtypmod),
+               is_generated boolean, is_domain boolean, labels text[]) LANGUAGE sql STABLE AS $$
+    SELECT attname, attnum, base, greatest(atttypmod, typtypmod),
            attnotnull OR typnotnull, atthasdef OR attidentity <> '' OR typdefault IS NOT NULL,
-           attgenerated <> '' OR attidentity = 'a', typtype = 'd'
-    FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
+           attgenerated <> '' OR attidentity = 'a', typtype = 'd',
+           (SELECT array_agg(enumlabel::text) FROM pg_enum WHERE enumtypid = base)
+    FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid, coalesce(nullif(typbasetype, 0), atttypid) AS base
     WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped
+$$;
+
+-- For a dead letter, which must hold even a value that jsonb refuses.
+CREATE FUNCTION windrow.json_or_string(given text) RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN given::jsonb;
+EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
+    RETURN to_jsonb(given);
+END $$;
+
+-- Rows $10 to $11 of a step, whose columns start in their pools after the places in $9. They come in the
+-- table's own types, or else as a dead letter shows them.
+CREATE FUNCTION windrow.rows_source(relation regclass, columns windrow.declared_column[], for_letters boolean)
+RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT 'SELECT ' || string_agg(format(CASE
+        WHEN for_letters THEN CASE d.type WHEN 'jsonb' THEN 'windrow.json_or_string(%s)' ELSE '%s' END
+        WHEN c.type IN ('timestamp'::regtype, 'date'::regtype) THEN 'timezone(''UTC'', %s)::%s'
+        WHEN c.type IN ('jsonb'::regtype, 'numeric'::regtype) OR c.labels IS NOT NULL THEN '%s::%s'
+        ELSE '%s' END,
+        format('unnest($%s[$9[%2$s] + $10 : $9[%2$s] + $11])', pool, ordinality),
+        (pg_identify_object('pg_type'::regclass, c.type, 0)).identity) || format(' AS %I', name), ', ' ORDER BY ordinality)
+    FROM unnest(columns) WITH ORDINALITY AS d LEFT JOIN windrow.table_columns(relation) c USING (name)
 $$;
 
 CREATE FUNCTION windrow.check_table(relation regclass, columns windrow.declared_column[]) RETURNS void
@@ -46,10 +62,12 @@ BEGIN
         WHEN c.is_generated THEN format('generates its column %I', c.name)
         WHEN c.type <> d.type::regtype AND (d.type, c.type::text) NOT IN (
             ('bigint', 'smallint'), ('bigint', 'integer'), ('bigint', 'numeric'), ('float8', 'real'),
-            ('float8', 'numeric'), ('text', 'character varying'))
+            ('float8', 'numeric'), ('text', 'character varying'), ('timestamptz', 'timestamp without time zone'),
+            ('timestamptz', 'date'))
+          AND NOT (c.labels IS NOT NULL AND d.type = 'text' AND d.merge NOT IN ('min', 'max'))
           OR (d.type, d.merge) = ('timestamptz', 'key') AND c.modifier NOT IN (-1, 6) THEN
-            format('has the column %I as %s, which does not suit the declared %s', c.name,
-                   format_type(c.type, c.modifier), d.type)
+            format('has the column %I as %s, which does not suit the declared %s (%s)', c.name,
+                   format_type(c.type, c.modifier), d.type, d.merge)
         END AS found INTO fault
     FROM unnest(columns) d FULL JOIN windrow.table_columns(relation) c USING (name) ORDER BY found LIMIT 1;
 
@@ -74,7 +92,7 @@ CREATE FUNCTION windrow.has_rules(relation regclass) RETURNS boolean LANGUAGE sq
     SELECT EXISTS (SELECT FROM windrow.table_columns(relation) WHERE is_domain)
         OR bool_or(relchecks > 0 OR relhastriggers
                    OR (SELECT count(*) > 1 FROM pg_index WHERE indrelid = c.oid AND (indisunique OR indisexclusion)))
-    FROM pg_class c WHERE c.oid = relation OR c.oid IN (SELECT inhrelid FROM pg_inherits WHERE inhparent = relation)
+    FROM pg_class c WHERE c.oid = relation OR c.oid IN (SELECT relid FROM pg_partition_tree(relation))
 $$;
 
 CREATE FUNCTION windrow.same_key(columns windrow.declared_column[]) RETURNS text LANGUAGE sql IMMUTABLE
@@ -120,8 +138,8 @@ BEGIN
     END IF;
     -- ON CONFLICT judges the proposed row too, so CHECK (stock >= 0) would refuse every subtraction.
     RETURN format('WITH given AS (%3$s), updated AS (UPDATE %1$s AS t SET %6$s FROM given AS excluded WHERE %7$s '
-                  'RETURNING %8$s) INSERT INTO %1$s AS t (%2$s) SELECT %2$s FROM given '
-                  'WHERE (%4$s) NOT IN (TABLE updated) ON CONFLICT (%4$s) DO %5$s',
+                  'RETURNING %8$s) INSERT INTO %1$s AS t (%2$s) SELECT %2$s FROM given AS excluded '
+                  'WHERE NOT EXISTS (SELECT FROM updated AS t WHERE %7$s) ON CONFLICT (%4$s) DO %5$s',
                   quoted, d.names, source, d.keys, action, d.merges, windrow.same_key(columns), d.stored_keys);
 END $$;
 
@@ -160,117 +178,11 @@ BEGIN
     END IF;
     SELECT format('%s.%I', relnamespace::regnamespace, relname) INTO quoted FROM pg_class WHERE oid = quoted::regclass;
     PERFORM windrow.check_table(quoted::regclass, stored);
-    upsert_source := windrow.rows_source(upserted);
-    delete_source := windrow.rows_source(deleted);
-    upsert_sql := windrow.upsert_sql(quoted, stored, upsert_source);
-    delete_sql := windrow.delete_sql(quoted, stored, delete_source, tombstone_ms);
+    upsert_source := windrow.rows_source(quoted::regclass, upserted, true);
+    delete_source := windrow.rows_source(quoted::regclass, deleted, true);
+    upsert_sql := windrow.upsert_sql(quoted, stored, windrow.rows_source(quoted::regclass, upserted, false));
+    delete_sql := windrow.delete_sql(quoted, stored, windrow.rows_source(quoted::regclass, deleted, false), tombstone_ms);
     -- Writers agree on the order of rows only if all of them take the key's columns in the table's own order.
     takes_turns := windrow.has_rules(quoted::regclass) OR keys <> ARRAY(
         SELECT name FROM windrow.table_columns(quoted::regclass) WHERE name = ANY (keys) ORDER BY place);
-END $$;
-
--- Flushes that are not `alone` upsert into one table in the order of its key, so they cannot deadlock. Any
--- other has its tables to itself, and takes them in the order of their ids. Every wait here and after is short,
--- so that a locked table gives the writer back.
-CREATE FUNCTION windrow.lock_tables(relations regclass[], alone boolean, row_count bigint, patience_ms bigint)
-RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    each regclass;
-BEGIN
-    relations := ARRAY(SELECT unnest(relations) ORDER BY 1);
-    PERFORM set_config('lock_timeout', least(patience_ms, 100)::text, true);
-    FOREACH each IN ARRAY relations LOOP
-        EXECUTE format('LOCK TABLE %s IN ROW EXCLUSIVE MODE', each);
-    END LOOP;
-    -- Only another flush is waited for here.
-    SET LOCAL lock_timeout = '1s';
-    FOREACH each IN ARRAY relations LOOP
-        IF alone THEN
-            PERFORM pg_advisory_xact_lock(hashtext('windrow.table'), each::oid::integer);
-            DELETE FROM windrow.tombstones WHERE ctid = ANY (ARRAY(
-                SELECT ctid FROM windrow.tombstones WHERE relation = each AND expires_at < now()
-                ORDER BY expires_at LIMIT 1000 + row_count));
-        ELSE
-            PERFORM pg_advisory_xact_lock_shared(hashtext('windrow.table'), each::oid::integer);
-        END IF;
-    END LOOP;
-    PERFORM set_config('lock_timeout', patience_ms::text, true);
-    -- At the commit, nobody could tell which row a constraint refuses.
-    SET CONSTRAINTS ALL IMMEDIATE;
-END $$;
-
--- One statement's rows. Tied rows share a group; groups count from 1, and ascend within a step.
-CREATE TYPE windrow.rows_step AS (relation text, action text, source text, statement text, starts bigint[],
-                                  groups bigint[], offsets bigint[]);
-
--- Tries all groups at once. After a refusal it narrows down to the one at fault, and widens again from there.
--- Returns how many dead letters it made.
-CREATE FUNCTION windrow.write_rows(pipeline_name text, topic_name text, partition_number bigint,
-                                   steps windrow.rows_step[], group_count bigint, p1 boolean[], p2 bigint[],
-                                   p3 float8[], p4 text[], p5 bytea[], p6 timestamptz[], p7 uuid[], p8 numeric[])
-RETURNS bigint LANGUAGE plpgsql SET jit = off AS $$
-DECLARE
-    step windrow.rows_step;
-    done bigint := 0;
-    span bigint := group_count;
-    low integer;
-    high integer;
-    reasons text[] := array_fill(NULL::text, ARRAY[group_count::integer]);
-    any_refused boolean := false;
-    made bigint;
-    letters bigint := 0;
-BEGIN
-    WHILE done < group_count LOOP
-        BEGIN
-            FOREACH step IN ARRAY steps LOOP
-                low := width_bucket(done, step.groups) + 1;
-                high := width_bucket(done + span, step.groups);
-                CONTINUE WHEN low > high;
-                EXECUTE step.statement USING p1, p2, p3, p4, p5, p6, p7, p8, step.starts, low, high;
-            END LOOP;
-            done := done + span;
-            span := least(span * 2, group_count - done);
-        EXCEPTION WHEN OTHERS THEN
-            -- These classes say nothing against the row.
-            IF SQLSTATE ~ '^(08|0A|25|28|3[DF]|4[02]|5[3578]|72|F0|HV|XX)' THEN
-                RAISE;
-            ELSIF span > 1 THEN
-                span := (span + 3) / 4;
-            ELSE
-                done := done + 1;
-                any_refused := true;
-                reasons[done] := format('the table %s refused this row, or one tied to it: %s (SQLSTATE %s)',
-                                        step.relation, left(SQLERRM, 1000), SQLSTATE);
-            END IF;
-        END;
-    END LOOP;
-
-    FOREACH step IN ARRAY CASE WHEN any_refused THEN steps ELSE '{}' END LOOP
-        EXECUTE format('INSERT INTO windrow.dead_letters '
-                       '(pipeline, topic, partition, "offset", reason, payload, key, record_time) '
-                       'SELECT $12, $13, $14, ($15).offsets[wr_place], $16[($15).groups[wr_place]], '
-                       'convert_to(jsonb_build_object(''table'', ($15).relation, ($15).action, '
-                       'to_jsonb(given.*) - ''{wr_place,wr_key,wr_latest,wr_first}''::text[])::text, ''UTF8''), '
-                       ''''', windrow.stamp_time(wr_latest) '
-                       'FROM (SELECT *, row_number() OVER () AS wr_place FROM (%s) AS listed) AS given '
-                       'WHERE $16[($15).groups[wr_place]] IS NOT NULL', step.source)
-        USING p1, p2, p3, p4, p5, p6, p7, p8, step.starts, 1, cardinality(step.groups), pipeline_name, topic_name,
-              partition_number, step, reasons;
-        GET DIAGNOSTICS made = ROW_COUNT;
-        letters := letters + made;
-    END LOOP;
-    RETURN letters;
-END $$;
-
--- Names share 256 locks a pipeline, since the server's table of locks is small.
-CREATE FUNCTION windrow.lock_names(pipeline_name text, names bytea[]) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    patience CONSTANT text := current_setting('lock_timeout');
-    bucket integer;
-BEGIN
-    SET LOCAL lock_timeout = '1s';
-    FOR bucket IN SELECT DISTINCT get_byte(sha256(name), 0) FROM unnest(names) AS name ORDER BY 1 LOOP
-        PERFORM pg_advisory_xact_lock(hashtext('windrow.hook'), hashtext(pipeline_name) & ~255 | bucket);
-    END LOOP;
-    PERFORM set_config('lock_timeout', patience, true);
 END $$;
