@@ -1,0 +1,1 @@
+add_program(daemon windrow_static)
