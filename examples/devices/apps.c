@@ -9,6 +9,24 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+static const char schema[] =
+#include "schema.inc"
+    ;
+
+postgres open_registry(const wr_config *config, schema_need need) {
+    postgres db = {.config = config};
+    SCOPED_ROWS missing = postgres_ask(&db,
+                                       "BEGIN ISOLATION LEVEL READ COMMITTED;"
+                                       "SELECT pg_advisory_xact_lock(hashtext('devices.apps'));"
+                                       "SELECT WHERE to_regclass('devices.apps') IS NULL",
+                                       NULL);
+    if (PQntuples(missing) > 0 && need == SCHEMA_MUST_EXIST)
+        die(EXIT_FAILURE, "no app was ever added to this database");
+    if (PQntuples(missing) > 0) postgres_run(&db, schema, NULL);
+    postgres_run(&db, "COMMIT", NULL);
+    return db;
+}
+
 /* The topic also names the pipeline and its consumer group. */
 static void choose_topic(char topic[TOPIC_NAME_BYTES], wr_config *config, const char *app) {
     const char *pattern = topic_option ? topic_option : "devices." APP_PLACEHOLDER;
@@ -32,8 +50,8 @@ int add_app(wr_config *config, char **operands) {
     if (!*app) die(EXIT_USAGE, "the app's id is empty");
     char topic[TOPIC_NAME_BYTES], budget[24];
     choose_topic(topic, config, app);
-    database db = database_open(config, SCHEMA_MAY_BE_MADE);
-    PGresult *added = database_ask(&db,
+    postgres db = open_registry(config, SCHEMA_MAY_BE_MADE);
+    PGresult *added = postgres_ask(&db,
                                    "INSERT INTO devices.apps VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"
                                    " RETURNING devices.stem(app), devices.create_tables(app)",
                                    PARAMETERS(app, topic, budget_digits(budget, config)));
@@ -43,17 +61,17 @@ int add_app(wr_config *config, char **operands) {
     say("added %s: from the topic %s to the tables devices.%s and devices.%s", app, topic, tables.devices,
         tables.tokens);
     PQclear(added);
-    database_close(&db);
+    postgres_close(&db);
     return EXIT_SUCCESS;
 }
 
 /* The first parameter is the app. */
 static int change_app(const wr_config *config, const char *sql, const char *const *parameters) {
-    database db = database_open(config, SCHEMA_MUST_EXIST);
-    PGresult *changed = database_ask(&db, sql, parameters);
+    postgres db = open_registry(config, SCHEMA_MUST_EXIST);
+    PGresult *changed = postgres_ask(&db, sql, parameters);
     if (PQntuples(changed) == 0) die(EXIT_FAILURE, "there is no app %s; see 'list'", parameters[0]);
     PQclear(changed);
-    database_close(&db);
+    postgres_close(&db);
     return EXIT_SUCCESS;
 }
 
@@ -71,19 +89,19 @@ int remove_app(wr_config *config, char **operands) {
 }
 
 /* Closes the database, and returns how many lines there were. */
-static int print_lines(database *db, const char *sql, const char *const *parameters) {
-    PGresult *lines = database_ask(db, sql, parameters);
+static int print_lines(postgres *db, const char *sql, const char *const *parameters) {
+    PGresult *lines = postgres_ask(db, sql, parameters);
     int count = PQntuples(lines);
     for (int i = 0; i < count; i++) puts(PQgetvalue(lines, i, 0));
     if (fflush(stdout) != 0 || ferror(stdout)) die(EXIT_FAILURE, "cannot write: %m");
     PQclear(lines);
-    database_close(db);
+    postgres_close(db);
     return count;
 }
 
 int list_apps(wr_config *config, char **operands) {
     (void)operands;
-    database db = database_open(config, SCHEMA_MUST_EXIST);
+    postgres db = open_registry(config, SCHEMA_MUST_EXIST);
     print_lines(&db,
                 "SELECT to_json(a) FROM (SELECT app, topic, write_budget AS budget,"
                 " 'devices.' || devices.stem(app) || '_devices' AS devices,"
@@ -99,8 +117,8 @@ app_tables tables_of_stem(const char *stem) {
     return tables;
 }
 
-app_tables find_tables(database *db, const char *app) {
-    PGresult *stem = database_ask(
+app_tables find_tables(postgres *db, const char *app) {
+    PGresult *stem = postgres_ask(
         db,
         "SELECT stem FROM devices.stem($1) WHERE to_regclass('devices.' || stem || '_tokens') IS NOT NULL",
         PARAMETERS(app));
@@ -111,7 +129,7 @@ app_tables find_tables(database *db, const char *app) {
 }
 
 int look_up_token(wr_config *config, char **operands) {
-    database db = database_open(config, SCHEMA_MUST_EXIST);
+    postgres db = open_registry(config, SCHEMA_MUST_EXIST);
     app_tables tables = find_tables(&db, operands[0]);
     char sql[512];
     snprintf(sql, sizeof sql,

@@ -62,9 +62,9 @@ int export_tokens(wr_config *config, char **operands) {
         .row = print_token,
         .progress = show_progress,
     };
-    database db = database_open(config, SCHEMA_MUST_EXIST);
+    postgres db = open_registry(config, SCHEMA_MUST_EXIST);
     app_tables tables = find_tables(&db, operands[0]);
-    database_close(&db);
+    postgres_close(&db);
     options.table = tables.tokens;
 
     static char buffer[1 << 16];

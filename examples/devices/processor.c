@@ -1,6 +1,6 @@
 #include "devices/processor.h"
 
-#include "devices/database.h"
+#include "devices/apps.h"
 #include "devices/event.h"
 
 #include <ctype.h>

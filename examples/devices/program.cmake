@@ -1,5 +1,6 @@
 if(JANSSON_FOUND)
   add_program(devices program_common PkgConfig::JANSSON PkgConfig::WINDROW_CORE)
+  target_sources(windrow-devices PRIVATE common/postgres.c)
   # Embeds schema.sql as a string.
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS devices/schema.sql)
   file(READ devices/schema.sql bytes HEX)

@@ -27,7 +27,7 @@ typedef struct app {
 typedef struct registry {
     wr_config *config;
     wr_engine *engine;
-    database db;
+    postgres db;
     LIST_HEAD(, app) apps;
     double list_at_s;
     bool list_is_unreadable;
@@ -71,7 +71,7 @@ static void note_app(registry *all, const PGresult *list, int row) {
 /* While the list cannot be read, the apps go on as they are. */
 static void read_list(registry *all) {
     PGresult *list =
-        database_try(&all->db, "SELECT app, topic, write_budget, devices.stem(app) FROM devices.apps", NULL);
+        postgres_try(&all->db, "SELECT app, topic, write_budget, devices.stem(app) FROM devices.apps", NULL);
     if (!list && !all->list_is_unreadable)
         say("warning: cannot read the list of apps: %s", all->db.error.message);
     all->list_is_unreadable = !list;
@@ -158,7 +158,7 @@ int run_registry(wr_config *config, char **operands) {
     (void)operands;
     if (wr_config_get(config, "topic", 0)) die(EXIT_USAGE, "each app has its own topic: give it to 'add'");
     allow_many_files();
-    registry all = {.config = config, .db = database_open(config, SCHEMA_MAY_BE_MADE)};
+    registry all = {.config = config, .db = open_registry(config, SCHEMA_MAY_BE_MADE)};
     wr_error error;
     check(wr_engine_create(&all.engine, config, &error), &error);
     wr_engine_set_alarm(all.engine, print_alarm, NULL);
@@ -167,6 +167,6 @@ int run_registry(wr_config *config, char **operands) {
         next = LIST_NEXT(self, link);
         forget(self);
     }
-    database_close(&all.db);
+    postgres_close(&all.db);
     return EXIT_SUCCESS;
 }
