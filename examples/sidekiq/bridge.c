@@ -22,7 +22,7 @@ static char *key_of(const wr_assignment *partition) {
     char *key;
     int size =
         asprintf(&key, "windrow:%s:%s:%d", partition->pipeline, partition->topic, partition->partition);
-    return allocated(size < 0 ? NULL : key);
+    return need_memory(size < 0 ? NULL : key);
 }
 
 static lane *lane_of(bridge *self, const wr_assignment *partition) {
@@ -30,9 +30,9 @@ static lane *lane_of(bridge *self, const wr_assignment *partition) {
         if (one->partition.partition == partition->partition &&
             strcmp(one->partition.topic, partition->topic) == 0)
             return one;
-    lane *added = allocated(malloc(sizeof *added));
+    lane *added = need_memory(malloc(sizeof *added));
     *added = (lane){self->lanes,
-                    {self->notebook.pipeline, allocated(strdup(partition->topic)), partition->partition},
+                    {self->notebook.pipeline, need_memory(strdup(partition->topic)), partition->partition},
                     .key = key_of(partition)};
     return self->lanes = added;
 }
@@ -50,7 +50,7 @@ static wr_status unlock(bridge *self, wr_status status) {
 
 static wr_status open_connection(void **link, void *user, int cancel_fd, wr_error *error) {
     (void)cancel_fd, (void)error; /* `store_timeout` is short */
-    connection *opened = *link = allocated(malloc(sizeof *opened));
+    connection *opened = *link = need_memory(malloc(sizeof *opened));
     *opened = (connection){.bridge = user};
     return WR_OK;
 }
@@ -122,7 +122,7 @@ static wr_status take_note(bridge *self, lane *of, wr_error *error) {
     if (of->last_noted && strcmp(of->last_noted, self->scratch.data) == 0) return WR_OK;
     TRY(notebook_write_note(&self->notebook, &of->partition, next_offset, queues, error));
     free(of->last_noted);
-    of->last_noted = allocated(strdup(self->scratch.data));
+    of->last_noted = need_memory(strdup(self->scratch.data));
     return WR_OK;
 }
 

@@ -16,8 +16,10 @@ static fate fate_by_note(const note *last, const job *one) {
     const queue_note *queue = bsearch(name, last->queues, last->queue_count, sizeof *queue, compare_queues);
     if (!queue) return FATE_SKIP;
     if (one->offset >= queue->queued) return FATE_PUSH;
-    return one->offset >= queue->scheduled && one->facts.run_at_ms >= queue->due_ms ? FATE_SCHEDULE
-                                                                                    : FATE_SKIP;
+    if (one->offset < queue->scheduled || one->facts.run_at_ms < queue->due_ms) return FATE_SKIP;
+    bool was_waiting =
+        one->facts.run_at_ms > queue->due_ms || memcmp(one->facts.jid, queue->due_jid, JID_BYTES) >= 0;
+    return was_waiting ? FATE_SCHEDULE : FATE_SKIP;
 }
 
 /* Leaves the ids that are new in `scratch`. */

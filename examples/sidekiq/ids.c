@@ -27,7 +27,7 @@ void ids_reserve(id_table *table, size_t more, uint32_t now_s) {
     for (size_t i = 0; i < old.capacity; i++) more += is_fresh(&old.slots[i], now_s);
     *table = (id_table){.capacity = LEAST_CAPACITY};
     while (table->capacity < 2 * more) table->capacity *= 2;
-    table->slots = allocated(calloc(table->capacity, sizeof(known_id)));
+    table->slots = need_memory(calloc(table->capacity, sizeof(known_id)));
     for (size_t i = 0; i < old.capacity; i++)
         if (is_fresh(&old.slots[i], now_s)) ids_keep(table, &old.slots[i]);
     free(old.slots);

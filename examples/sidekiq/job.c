@@ -1,6 +1,7 @@
 #include "sidekiq/job.h"
 
 #include "job.pb-c.h"
+#include "sidekiq/arguments.h"
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -10,8 +11,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-/* Ruby's parser stops at 100 levels, of which an ActiveJob's wrapping takes three. */
-enum { MAX_ARGUMENT_DEPTH = 97, NEVER_RETRY = -1 };
+enum { NEVER_RETRY = -1 };
 #define YEAR_1973_MS 94694400000
 #define YEAR_2200_MS 7258118400000
 #define PUT(to, literal) append(to, wr_span(literal, sizeof(literal) - 1))
@@ -20,7 +20,7 @@ typedef Windrow__Sidekiq__Job request;
 
 typedef struct writer {
     uint64_t partition_hash;
-    bytes queue, class_name; /* as JSON */
+    bytes queue, class_name, locale, time_zone; /* as JSON */
     bytes message;
 } writer;
 
@@ -37,33 +37,18 @@ static bool quote(bytes *to, const char *name) {
     }
     json_t *string = json_string(name);
     if (!string) return false;
-    char *quoted = allocated(json_dumps(string, JSON_ENCODE_ANY));
+    char *quoted = need_memory(json_dumps(string, JSON_ENCODE_ANY));
     append(to, wr_str(quoted));
     free(quoted);
     json_decref(string);
     return true;
 }
 
-static bool fits_depth(json_t *value, int levels) { /* NOLINT(misc-no-recursion): `levels` bounds it */
-    if (!json_is_array(value) && !json_is_object(value)) return true;
-    if (levels == 0) return false;
-    for (size_t i = 0; i < json_array_size(value); i++)
-        if (!fits_depth(json_array_get(value, i), levels - 1)) return false;
-    for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at))
-        if (!fits_depth(json_object_iter_value(at), levels - 1)) return false;
+static bool quote_or_null(bytes *to, const char *name) {
+    if (*name) return quote(to, name);
+    to->size = 0;
+    PUT(to, "null");
     return true;
-}
-
-/* Arguments pass on as they were written, so that a number of any size keeps its digits. */
-static wr_status check_arguments(wr_partition *out, const char *json) {
-    json_error_t problem;
-    json_t *parsed = json_loads(json, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &problem);
-    if (!parsed)
-        return wr_reject(out, "args_json is not JSON, at byte %d: %s", problem.position, problem.text);
-    bool is_array = json_is_array(parsed), fits = fits_depth(parsed, MAX_ARGUMENT_DEPTH);
-    json_decref(parsed);
-    if (!is_array) return wr_reject(out, "args_json must be a JSON array");
-    return fits ? WR_OK : wr_reject(out, "args_json is nested over %d deep", MAX_ARGUMENT_DEPTH);
 }
 
 static wr_status check_fields(wr_partition *out, const request *wanted, const char *queue) {
@@ -95,7 +80,6 @@ static void append_uuid(bytes *to, XXH128_canonical_t hash) {
     }
 }
 
-/* Without a locale and a time zone, the job takes the worker's. */
 static void append_active_job(writer *state, const char *arguments, XXH128_canonical_t hash, time_t sent_s) {
     bytes *to = &state->message;
     char sent[32];
@@ -109,18 +93,24 @@ static void append_active_job(writer *state, const char *arguments, XXH128_canon
     PUT(to, "\",\"provider_job_id\":null,\"queue_name\":");
     append(to, text_of(&state->queue));
     PUT(to, ",\"priority\":null,\"arguments\":");
-    append(to, wr_str(arguments));
-    PUT(to,
-        ",\"executions\":0,\"exception_executions\":{},\"locale\":null,\"timezone\":null,\"enqueued_at\":\"");
+    append_active_job_arguments(to, arguments);
+    PUT(to, ",\"executions\":0,\"exception_executions\":{},\"locale\":");
+    append(to, text_of(&state->locale));
+    PUT(to, ",\"timezone\":");
+    append(to, text_of(&state->time_zone));
+    PUT(to, ",\"enqueued_at\":\"");
     append(to, wr_str(sent));
     PUT(to, "\"}]");
 }
 
-/* Times are seconds with a decimal point, which Sidekiq 6, 7 and 8 all read. */
+/* Times are seconds with a decimal point, which Sidekiq 6, 7 and 8 all read. The jid comes first, so that it
+ * orders scheduled jobs of the same time, and `created_at` last: push.lua finds them there. */
 static void append_json(writer *state, const request *wanted, const char *arguments, XXH128_canonical_t hash,
                         int64_t sent_ms) {
     bytes *to = &state->message;
-    PUT(to, "{\"retry\":");
+    PUT(to, "{\"jid\":\"");
+    append_hex(to, hash.digest, JID_BYTES);
+    PUT(to, "\",\"retry\":");
     if (wanted->retries > 0)
         append_decimal(to, (uint64_t)wanted->retries, 0);
     else
@@ -135,9 +125,7 @@ static void append_json(writer *state, const request *wanted, const char *argume
         PUT(to, ",\"args\":");
         append(to, wr_str(arguments));
     }
-    PUT(to, ",\"jid\":\"");
-    append_hex(to, hash.digest, JID_BYTES);
-    PUT(to, "\",\"created_at\":");
+    PUT(to, ",\"created_at\":");
     append_decimal(to, (uint64_t)sent_ms, 3);
 }
 
@@ -151,6 +139,9 @@ static wr_status write_job(wr_partition *out, const wr_record *record, void *arg
     TRY(check_arguments(out, arguments));
     if (!quote(&state->queue, queue) || !quote(&state->class_name, wanted->class_name))
         return wr_reject(out, "class_name and queue must be UTF-8");
+    if (wanted->active_job && !(quote_or_null(&state->locale, wanted->locale) &&
+                                quote_or_null(&state->time_zone, wanted->time_zone)))
+        return wr_reject(out, "locale and time_zone must be UTF-8");
 
     /* The jid comes from the id, or else from the record's place, so a job pushed again keeps it. */
     wr_text id = *wanted->id ? wr_str(wanted->id) : wr_header(out, WR_ID_HEADER);
@@ -185,13 +176,15 @@ static void end(void *argument) {
     writer *state = argument;
     free(state->queue.data);
     free(state->class_name.data);
+    free(state->locale.data);
+    free(state->time_zone.data);
     free(state->message.data);
     free(state);
 }
 
 /* jansson reports a failed allocation as bad input, which would make a good job a dead letter. */
 static void *allocate_or_exit(size_t size) {
-    return allocated(malloc(size));
+    return need_memory(malloc(size));
 }
 
 wr_processor job_processor(void) {

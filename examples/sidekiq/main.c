@@ -57,7 +57,7 @@ static void connect_servers(bridge *self, const wr_config *config) {
     if (!password && !self->redis.password) password = getenv("REDIS_PASSWORD");
     if (password && *password) {
         free(self->redis.password);
-        self->redis.password = allocated(strdup(password));
+        self->redis.password = need_memory(strdup(password));
     }
     self->redis.timeout_ms = self->notebook.timeout_ms = (int)wr_config_get_number(config, "store_timeout");
     signal(SIGPIPE, SIG_IGN); /* hiredis writes to sockets that Redis may have closed */

@@ -6,14 +6,22 @@ local CLOCK_SLACK = 2 -- seconds by which the clocks of a queue's clients may di
 local stored_stamp, next_offset = unpack(redis.call('HMGET', home, 'stamp', 'next_offset'))
 if stored_stamp ~= stamp or not next_offset then return {} end
 
+local function parse(text)
+  local is_json, job = pcall(cjson.decode, text)
+  return is_json and type(job) == 'table' and job or {}
+end
+
+local function seconds(time)
+  time = tonumber(time) or 0
+  return time > 1e11 and time / 1000 or time -- Sidekiq 8 writes milliseconds
+end
+
 -- The time and jid of the job that workers take next.
 local function oldest_job(queue)
   local text = redis.call('LINDEX', 'queue:' .. queue, -1)
   if not text then return math.huge end
-  local is_json, job = pcall(cjson.decode, text)
-  if not is_json or type(job) ~= 'table' then return 0 end
-  local time = tonumber(job.enqueued_at) or 0
-  return time > 1e11 and time / 1000 or time, tostring(job.jid) -- Sidekiq 8 writes milliseconds
+  local job = parse(text)
+  return seconds(job.enqueued_at), tostring(job.jid)
 end
 
 -- A partition's ledger has an entry for each push to a queue: how many jobs all bridges had put there before, the
@@ -63,34 +71,69 @@ local function first_queued(ledger, gone, cleared)
   end
 end
 
--- Sidekiq moves scheduled jobs to their queues in the order of their times. A move records that all due before
--- some time had left the schedule at some moment; they have run once the queue is cleared up to that moment. A
--- timer holds the latest time and the first offset of one push.
-local function first_scheduled(queue, cleared, moved_ms)
-  local timers, moves = home .. ':timers:' .. queue, home .. ':moves:' .. queue
-  local due_ms = tonumber(redis.call('HGET', home .. ':due', queue))
-  if not due_ms then return nil end
+-- `waiting` holds the scheduled jobs that may not have run, in the schedule's order: by time, and then by jid.
+-- Sidekiq moves them to their queues in that order, but with several processes one may overtake another by a
+-- moment. So the jobs before the first one that is still queued have run. Returns how many those are.
+local CHUNK, MOST_SCANNED = 500, 50000
+local function count_taken(queue, waiting)
+  local overdue_at = tonumber(redis.call('HGET', home .. ':overdue_at', queue)) or 0
+  local least, horizon
+  for scanned = 0, MOST_SCANNED, CHUNK do
+    local texts = redis.call('LRANGE', 'queue:' .. queue, -scanned - CHUNK, -scanned - 1)
+    for index = #texts, 1, -1 do
+      local job = parse(texts[index])
+      local time, name = seconds(job.enqueued_at), tostring(job.jid) .. math.floor(seconds(job.created_at))
+      if horizon and time > horizon then return least end
+      local rank = redis.call('ZRANK', waiting, name)
+      if rank and not horizon then
+        -- One that was moved by hand, or before an overdue one joined the schedule, was not moved in order.
+        if time < tonumber(redis.call('ZSCORE', waiting, name)) or time < overdue_at + CLOCK_SLACK then return 0 end
+        least, horizon = rank, time + CLOCK_SLACK
+      end
+      if rank then least = math.min(least, rank) end
+      if least == 0 then return 0 end
+    end
+    if not horizon then return 0 end
+    if #texts < CHUNK then return now > horizon and least or 0 end
+  end
+  return 0
+end
+
+-- A move records that all due before some time had left the schedule at some moment; they have run once the
+-- queue is cleared up to that moment.
+local function drop_finished(queue, waiting, moves, cleared)
   while true do
     local move = redis.call('LINDEX', moves, 0)
     if not move or select(2, struct.unpack('<dd', move)) >= cleared then break end
-    due_ms = math.max(due_ms, (struct.unpack('<d', redis.call('LPOP', moves))))
+    local before_ms = struct.unpack('<d', redis.call('LPOP', moves))
+    redis.call('ZREMRANGEBYSCORE', waiting, '-inf', (before_ms - 0.5) / 1000)
+  end
+  local may_be_queued = redis.call('ZCOUNT', waiting, '-inf', cleared + CLOCK_SLACK)
+  local taken = may_be_queued > 1 and count_taken(queue, waiting) or 0
+  if taken > 0 then redis.call('ZREMRANGEBYRANK', waiting, 0, taken - 1) end
+end
+
+-- Returns the least offset of the waiting jobs, and the time and jid of the first. A timer holds the latest time
+-- and the first offset of one push.
+local function first_scheduled(queue, cleared, moved_ms)
+  local waiting = home .. ':waiting:' .. queue
+  local timers, moves = home .. ':timers:' .. queue, home .. ':moves:' .. queue
+  drop_finished(queue, waiting, moves, cleared)
+  local name, score = unpack(redis.call('ZRANGE', waiting, 0, 0, 'WITHSCORES'))
+  if not name then
+    redis.call('DEL', timers, moves)
+    redis.call('HDEL', home .. ':overdue_at', queue)
+    return nil
+  end
+  local due_ms, move = math.floor(score * 1000 + 0.5), redis.call('LINDEX', moves, -1)
+  if moved_ms > (move and struct.unpack('<d', move) or due_ms) then
+    redis.call('RPUSH', moves, struct.pack('<dd', moved_ms, now))
   end
   while true do
-    local timer = redis.call('LINDEX', timers, 0)
-    if not timer then break end
-    local latest_ms, offset = struct.unpack('<di8', timer)
-    if latest_ms >= due_ms then
-      local move = redis.call('LINDEX', moves, -1)
-      if moved_ms > (move and struct.unpack('<d', move) or due_ms) then
-        redis.call('RPUSH', moves, struct.pack('<dd', moved_ms, now))
-      end
-      redis.call('HSET', home .. ':due', queue, due_ms)
-      return offset, due_ms
-    end
+    local latest_ms, offset = struct.unpack('<di8', redis.call('LINDEX', timers, 0))
+    if latest_ms >= due_ms then return offset, due_ms, name:sub(1, 24) end
     redis.call('LPOP', timers)
   end
-  redis.call('HDEL', home .. ':due', queue)
-  redis.call('DEL', moves)
 end
 
 -- After a first write that cannot take memory, a full Redis lets the script finish.
@@ -103,7 +146,7 @@ for _, queue in ipairs(redis.call('SMEMBERS', home .. ':queues')) do
   local ledger = home .. ':ledger:' .. queue
   local gone, ours_cleared, others_cleared = survey(queue, ledger)
   local note = {queued = first_queued(ledger, gone, ours_cleared)}
-  note.scheduled, note.due_ms = first_scheduled(queue, others_cleared, moved_ms)
+  note.scheduled, note.due_ms, note.due_jid = first_scheduled(queue, others_cleared, moved_ms)
   if next(note) then queues[queue] = note else redis.call('SREM', home .. ':queues', queue) end
 end
 return {next_offset, cjson.encode(queues)}

@@ -38,7 +38,7 @@ static wr_status connect_once(notebook *book, wr_error *error) {
     number_text seconds = spell((book->timeout_ms + 999) / 1000);
     const char *names[] = {"connect_timeout", "fallback_application_name", "dbname", NULL};
     const char *values[] = {seconds.text, "windrow-sidekiq", book->conninfo, NULL};
-    book->connection = allocated(PQconnectdbParams(names, values, true));
+    book->connection = need_memory(PQconnectdbParams(names, values, true));
     if (PQstatus(book->connection) == CONNECTION_OK && PQsetClientEncoding(book->connection, "UTF8") == 0 &&
         PQsetnonblocking(book->connection, true) == 0)
         return WR_OK;
@@ -92,18 +92,23 @@ wr_status notebook_prepare(notebook *book, wr_error *error) {
 
 wr_status notebook_read_note(notebook *book, const wr_assignment *partition, note *out, wr_error *error) {
     TRY(RUN(book, error,
-            "SELECT next_offset::text, key, value->>'queued', value->>'scheduled', value->>'due_ms'"
+            "SELECT next_offset::text, key, value->>'queued', value->>'scheduled', value->>'due_ms',"
+            " decode(value->>'due_jid', 'hex')"
             " FROM windrow_sidekiq.notes LEFT JOIN jsonb_each(queues) ON true"
             " WHERE (pipeline, topic, partition) = ($1, $2, $3) ORDER BY convert_to(key, 'UTF8')",
             PARTITION(partition)));
     int rows = PQntuples(book->result);
     free(out->queues);
-    out->queues = allocated(calloc(rows + 1, sizeof(queue_note)));
+    out->queues = need_memory(calloc(rows + 1, sizeof(queue_note)));
     out->queue_count = 0;
     out->next_offset = rows ? number_at(book, 0, 0) : -1;
     for (int row = 0; row < rows && !PQgetisnull(book->result, row, 1); row++) {
         queue_note *queue = &out->queues[out->queue_count++];
-        *queue = (queue_note){"", number_at(book, row, 2), number_at(book, row, 3), number_at(book, row, 4)};
+        *queue = (queue_note){.queued = number_at(book, row, 2),
+                              .scheduled = number_at(book, row, 3),
+                              .due_ms = number_at(book, row, 4)};
+        if (PQgetlength(book->result, row, 5) == JID_BYTES)
+            memcpy(queue->due_jid, PQgetvalue(book->result, row, 5), JID_BYTES);
         snprintf(queue->queue, sizeof queue->queue, "%s", PQgetvalue(book->result, row, 1));
     }
     return WR_OK;

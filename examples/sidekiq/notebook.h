@@ -19,6 +19,7 @@ typedef struct notebook {
 typedef struct queue_note {
     char queue[MAX_QUEUE_BYTES + 1];
     int64_t queued, scheduled, due_ms;
+    uint8_t due_jid[JID_BYTES];
 } queue_note;
 
 /* Of the jobs below `next_offset`, only those that `queues` names were still in Redis. */

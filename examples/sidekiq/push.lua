@@ -5,7 +5,7 @@ if redis.replicate_commands then redis.replicate_commands() end
 local home = KEYS[1]
 local expected_stamp, stamp, state, expected_offset, next_offset = unpack(ARGV, 1, 5)
 local max_memory, max_length, now = tonumber(ARGV[6]), tonumber(ARGV[7]), tonumber(ARGV[8])
-local FIRST_GROUP, HEAD = 9, 6
+local FIRST_GROUP, HEAD, CLOCK_SLACK = 9, 6, 2
 
 local stored = redis.call('HMGET', home, 'stamp', 'next_offset')
 if (stored[1] or '') ~= expected_stamp then return {'stamp', 0} end
@@ -40,7 +40,7 @@ end
 if stamp ~= '' then redis.call('HSET', home, 'stamp', stamp, 'state', state) end
 if expected_offset ~= '' then redis.call('HSET', home, 'next_offset', next_offset) end
 
--- note.lua explains the ledger, the timers and the moves.
+-- note.lua explains the ledger, the waiting jobs, the timers and the moves.
 local function enqueue(group)
   local count = group.last - group.first + 1
   redis.call('SADD', 'queues', group.queue)
@@ -51,14 +51,20 @@ end
 
 local function schedule(group)
   redis.call('ZADD', 'schedule', unpack(ARGV, group.first, group.last))
+  for word = group.first + 1, group.last, 2 do
+    ARGV[word] = ARGV[word]:sub(9, 32) .. ARGV[word]:sub(-32):match(':(%d+)%.%d+}$') -- jid and created_at
+  end
+  redis.call('ZADD', home .. ':waiting:' .. group.queue, unpack(ARGV, group.first, group.last))
   local timers, moves = home .. ':timers:' .. group.queue, home .. ':moves:' .. group.queue
   local timer, move = redis.call('LINDEX', timers, -1), redis.call('LINDEX', moves, -1)
   if not timer or struct.unpack('<d', timer) < group.latest_ms then
     redis.call('RPUSH', timers, struct.pack('<d', group.latest_ms) .. group.for_ledger:sub(1, 8))
   end
   if move and struct.unpack('<d', move) > group.earliest_ms then redis.call('DEL', moves) end
-  local due_ms = tonumber(redis.call('HGET', home .. ':due', group.queue)) or math.huge
-  redis.call('HSET', home .. ':due', group.queue, math.min(due_ms, group.earliest_ms))
+  local arrived = redis.call('TIME')[1] + 1
+  if group.earliest_ms / 1000 < arrived + CLOCK_SLACK then
+    redis.call('HSET', home .. ':overdue_at', group.queue, arrived)
+  end
 end
 
 for _, group in ipairs(groups) do

@@ -12,7 +12,7 @@ enum { DEFAULT_PORT = 6379, MAX_PORT = 65535, MAX_WORDS = 8 };
 /* NULL for a part that is missing or empty. */
 static char *decode(const char *url, regmatch_t part) {
     if (part.rm_eo <= part.rm_so) return NULL;
-    char *text = allocated(strndup(url + part.rm_so, (size_t)(part.rm_eo - part.rm_so))), *to = text;
+    char *text = need_memory(strndup(url + part.rm_so, (size_t)(part.rm_eo - part.rm_so))), *to = text;
     for (const char *from = text; *from; to++) {
         bool is_escape = *from == '%' && strspn(from + 1, "0123456789abcdefABCDEF") >= 2;
         *to = (char)(is_escape ? strtol((char[]){from[1], from[2], 0}, NULL, 16) : *from);
@@ -78,7 +78,7 @@ static wr_status exchange(redis *server, size_t count, const char **words, const
 static wr_status connect_once(redis *server, wr_error *error) {
     if (server->context) return WR_OK;
     struct timeval timeout = {server->timeout_ms / 1000, server->timeout_ms % 1000 * 1000L};
-    server->context = allocated(redisConnectWithTimeout(server->host, server->port, timeout));
+    server->context = need_memory(redisConnectWithTimeout(server->host, server->port, timeout));
     if (server->context->err || redisSetTimeout(server->context, timeout) != REDIS_OK)
         return hang_up(server, server->context->errstr, error);
     if (server->password && server->user)

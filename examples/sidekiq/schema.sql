@@ -4,7 +4,8 @@ SELECT pg_advisory_xact_lock(hashtext('windrow_sidekiq'));
 CREATE SCHEMA IF NOT EXISTS windrow_sidekiq;
 
 -- `queues` maps each queue that has unfinished jobs to some of: `queued`, the offset of its first job still
--- queued; `scheduled` and `due_ms`, the least offset and time of its scheduled jobs that have not run.
+-- queued; `scheduled`, the least offset of its scheduled jobs that have not run; `due_ms` and `due_jid`, the first
+-- of those by time and then by jid.
 CREATE TABLE IF NOT EXISTS windrow_sidekiq.notes (
     pipeline text,
     topic text,

@@ -6,15 +6,10 @@
 #include <stdlib.h>
 #include <time.h>
 
-void *allocated(void *memory) {
-    if (!memory) die(EXIT_FAILURE, "out of memory");
-    return memory;
-}
-
 char *extend(bytes *to, size_t more) {
     if (!to->data || more > to->capacity - to->size) {
         to->capacity = 2 * (to->size + more) + 1;
-        to->data = allocated(realloc(to->data, to->capacity));
+        to->data = need_memory(realloc(to->data, to->capacity));
     }
     to->size += more;
     return to->data + to->size - more;

@@ -14,8 +14,6 @@ typedef struct number_text {
     char text[24];
 } number_text;
 
-void *allocated(void *memory);
-
 /* Makes the bytes longer, and returns the new part. */
 char *extend(bytes *to, size_t more);
 

@@ -8,6 +8,8 @@ import subprocess
 import pytest
 from google.protobuf import descriptor_pb2, message_factory
 from harness import ROOT, now_ms
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from relay import Relay
 from sidekiq_rig import DATABASE, PASSWORD, Rig
 
 HOUR_MS = 3_600_000
@@ -38,18 +40,19 @@ def shape(job):
     text = re.sub(r'"jid": "[0-9a-f]{24}"', "JID", text)
     text = re.sub(r'"[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}"', "UUID", text)
     text = re.sub(r'"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z"', "TIME", text)
-    text = re.sub(r'"locale": ("en"|null)', "LOCALE", text)
     return re.sub(r'_at": \d{10}\.\d+', '_at": SECONDS', text)
 
 
 def test_jobs_are_as_rubys_own_and_run(rig):
     later_ms = now_ms() + HOUR_MS
     rich = [1, 2.5, 'é"\\\n\0', None, {"a": [True]}, 10**30]
+    hashes = ["rails", {"a": [{}, {"b": '}\\"{['}], "c": "_aj_"}, {"d": {}}]
     rig.ruby(
         f"""
         PlainJob.perform_async(*JSON.parse({json.dumps(json.dumps(rich))}))
         PlainJob.set(queue: 'grö"ße', retry: false).perform_async
-        RailsJob.perform_later("rails", [2])
+        RailsJob.perform_later(*JSON.parse({json.dumps(json.dumps(hashes))}))
+        Time.use_zone("Asia/Tokyo") {{ RailsJob.set(queue: "other").perform_later({{size: {{}}}}) }}
         FailingJob.set(retry: 3).perform_async
         PlainJob.perform_at({later_ms / 1000}, "later")
         RailsJob.set(wait_until: Time.at({later_ms // 1000 + 9})).perform_later("later")
@@ -62,11 +65,12 @@ def test_jobs_are_as_rubys_own_and_run(rig):
 
     rubys_own = contents()
     rig.redis("FLUSHALL")
-    rails = {"class_name": "RailsJob", "active_job": True}
+    rails = {"class_name": "RailsJob", "active_job": True, "locale": "en"}
     jobs = [
         rig.job(*rich),
         rig.job(args_json="", queue='grö"ße', retries=-1),
-        rig.job("rails", [2], **rails),
+        rig.job(*hashes, **rails),
+        rig.job({"size": {}, "_aj_symbol_keys": ["size"]}, queue="other", time_zone="Asia/Tokyo", **rails),
         rig.job(class_name="FailingJob", retries=3),
         rig.job("later", run_at_ms=later_ms),
         rig.job("later", run_at_ms=(later_ms // 1000 + 9) * 1000, **rails),
@@ -78,9 +82,11 @@ def test_jobs_are_as_rubys_own_and_run(rig):
     rig.worker("default", 'grö"ße', ACTIVE_JOB=1)
     rig.bridge()
     rig.send([rig.job("soon", run_at_ms=now_ms() + 1000), rig.job("late", run_at_ms=now_ms() - HOUR_MS)])
-    rig.wait_for_runs(5)
+    deepest = json.loads("[" * 94 + "{}" + "]" * 94)
+    rig.send([rig.job(deepest, class_name="RailsJob", active_job=True)])
+    rig.wait_for_runs(6)
     rig.wait_until(lambda: rig.redis("ZCARD", "retry") == ["1"])
-    assert sorted(rig.runs(), key=str) == sorted([rich, [], ["rails", [2]], ["soon"], ["late"]], key=str)
+    assert sorted(rig.runs(), key=str) == sorted([rich, [], hashes, [deepest], ["soon"], ["late"]], key=str)
 
 
 def test_invalid_jobs_become_dead_letters(rig):
@@ -89,7 +95,7 @@ def test_invalid_jobs_become_dead_letters(rig):
         rig.job(class_name=""): "no class_name",
         rig.job(args_json="[1,"): "not JSON",
         rig.job(args_json="{}"): "JSON array",
-        rig.job(args_json="[" * 98 + "]" * 98): "nested",
+        rig.job(args_json="[" * 97 + "]" * 97): "nested",
         rig.job(queue="q" * 256): "over 255",
         rig.job(queue="XX").replace(b"XX", b"\xc3("): "UTF-8",
         rig.job(retries=-2): "retries",
@@ -218,6 +224,69 @@ def test_a_redis_that_refuses_or_freezes_gets_each_job_once(rig):
     rig.server.signal(signal.SIGCONT)
     rig.wait_until(lambda: rig.pushed() == count)
     assert numbers(rig.queued()) == list(range(count))
+
+
+@pytest.mark.parametrize("overtaken", [False, True])
+def test_a_step_that_reaches_redis_after_its_timeout_pushes_nothing_twice(rig, overtaken):
+    """Full queues stop the batch half way, under the same stamp, so that only the offset fences the step."""
+    rig.send([rig.job(number, f"job {number}") for number in range(100)], partition=0)
+    with Relay(("127.0.0.1", rig.port)) as relay:
+        relay.hold_at = b'"job 15"'
+        url = rig.url.replace(f":{rig.port}/", f":{relay.port}/")
+        bridge = rig.bridge("--max-queue-length", 50, "--set", "store_timeout=1s", url=url)
+        rig.wait_until(lambda: relay.hold_at is None)
+        if overtaken:
+            rig.wait_until(lambda: rig.length() >= 50)
+        else:
+            bridge.kill()
+        taken = [json.loads(job) for job in rig.redis("RPOP", "queue:default", 5)]
+        relay.released.set()
+        rig.wait_until(relay.answered_late.is_set)
+        if overtaken:
+            bridge.stop()
+    rig.push_all()
+    assert [job["args"][0] for job in taken + rig.queued()] == list(range(100))
+
+
+def test_jobs_wait_in_kafka_while_postgres_is_away(rig):
+    address = conninfo_to_dict(rig.pipeline.postgres)
+    with Relay((address["host"], int(address["port"]))) as relay:
+        bridge = rig.bridge("--postgres", make_conninfo(rig.pipeline.postgres, port=relay.port))
+        rig.send([rig.job(number, id=str(number)) for number in range(10)])
+        rig.wait_for_notes(10)
+        relay.go_away()
+        rig.send([b"\xff\xff", *(rig.job(number, id=str(number)) for number in range(20))])
+        rig.wait_until(lambda: "Postgres: " in bridge.log)
+        assert rig.length() == 10
+        rig.empty_redis()
+        relay.is_away = False
+        rig.wait_for_notes(31)
+        assert numbers(rig.queued()) == list(range(20))
+        assert rig.pipeline.value("select count(*) from windrow_sidekiq.dead_letters") == 1
+
+
+def test_of_jobs_that_came_due_together_only_the_untaken_come_back(rig):
+    due_ms = now_ms() + HOUR_MS
+    rig.send(rig.job(number, run_at_ms=due_ms + number % 2) for number in range(1200))
+    rig.push_all()
+    rig.ruby(
+        """
+        require "sidekiq/scheduled"
+        def Time.now = Time.at($now)
+        $now = Process.clock_gettime(Process::CLOCK_REALTIME) + 3700
+        Sidekiq::Scheduled::Enq.new.enqueue_jobs(["schedule"])
+        $now += 60
+        PlainJob.perform_async(-1)
+        """
+    )
+    taken = rig.redis("RPOP", "queue:default", 401)
+    rig.redis("LINSERT", "queue:default", "BEFORE", rig.redis("LINDEX", "queue:default", 9)[0], taken[-1])
+    untaken = numbers(rig.queued())[1:]  # one of them was overtaken on its way to the queue
+    for _ in range(2):
+        rig.push_all()
+        rig.empty_redis()
+        rig.push_all()
+        assert numbers(job for job, _ in rig.scheduled()) == untaken
 
 
 @pytest.mark.parametrize("bridge_dies_too", [False, True])
