@@ -137,7 +137,8 @@ static bool send_leaving(wr_producer *producer) {
         if (!wr_metrics_writer_pack(&batch->writer, &producer->packed)) return false;
         wr_record record = {.key = wr_span(batch->key_size ? batch->key : NULL, batch->key_size),
                             .value = wr_buffer_text(&producer->packed)};
-        if (wr_sender_send_points(producer->sender, &record, batch->writer.count) == WR_RETRY) return false;
+        wr_status status = wr_sender_send_points(producer->sender, &record, batch->writer.count);
+        if (status == WR_RETRY || status == WR_NO_MEMORY) return false;
         producer->leaving = wr_batches_release(&producer->batches, batch);
     }
     return true;

@@ -24,7 +24,7 @@ enum {
 typedef struct entry {
     uint64_t hash;
     uint32_t count;
-    uint16_t width; /* 0 until it has been spread */
+    uint16_t width;
     uint16_t step;
 } entry;
 
@@ -48,20 +48,15 @@ static entry *find(wr_hot_keys *keys, uint64_t hash) {
     return NULL;
 }
 
-/* A key that was once spread is remembered while its set has any other to give up. */
-static bool is_weaker(const entry *one, const entry *other) {
-    return !one->width == !other->width ? one->count < other->count : !one->width;
-}
-
 static entry *contend(wr_hot_keys *keys, uint64_t hash, uint32_t weight) {
     entry *set = keys->sets[hash % SETS], *weakest = set;
     for (int way = 1; way < WAYS; way++)
-        if (is_weaker(&set[way], weakest)) weakest = &set[way];
+        if (set[way].count < weakest->count) weakest = &set[way];
     if (weakest->count >= weight) {
         weakest->count -= weight;
         return NULL;
     }
-    *weakest = (entry){.hash = hash};
+    *weakest = (entry){.hash = hash, .width = 1};
     return weakest;
 }
 
@@ -78,7 +73,7 @@ static void judge(const wr_hot_keys *keys, entry *key, int32_t partitions) {
     uint64_t sample = MAX(keys->total, (uint64_t)partitions * LEAST_SAMPLE);
     uint64_t scaled = (uint64_t)key->count * 4 * partitions;
     if (scaled < sample * (key->width > 1 ? COOL_QUARTERS : HOT_QUARTERS))
-        key->width = MIN(key->width, 1);
+        key->width = 1;
     else
         key->width = MIN(scaled / sample + 1, (uint64_t)MIN(keys->max_width, partitions));
 }
@@ -102,5 +97,5 @@ wr_placement wr_hot_keys_place(wr_hot_keys *keys, wr_text key) {
     entry *counted = key.data ? find(keys, wr_text_hash(key, 0)) : NULL;
     if (!counted || !counted->width) return (wr_placement){.width = 1};
     counted->step = (counted->step + 1) % counted->width;
-    return (wr_placement){.width = counted->width, .step = counted->step, .was_spread = true};
+    return (wr_placement){.width = counted->width, .step = counted->step};
 }

@@ -8,9 +8,8 @@
 typedef struct wr_hot_keys wr_hot_keys;
 
 typedef struct wr_placement {
-    int32_t width;   /* how many partitions share the key now */
-    int32_t step;    /* this record's, counted from the key's own */
-    bool was_spread; /* now or earlier, so that no one partition has seen all of the key */
+    int32_t width; /* how many partitions share the key now */
+    int32_t step;  /* this record's, counted from the key's own */
 } wr_placement;
 
 /* NULL without memory. Release it with free. */

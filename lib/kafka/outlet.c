@@ -64,7 +64,7 @@ wr_route wr_outlet_route(wr_outlet *outlet, wr_text key) {
     wr_placement place = wr_hot_keys_place(outlet->hot_keys, key);
     pthread_mutex_unlock(&outlet->lock);
     route.is_spread = place.width > 1;
-    route.was_spread = place.was_spread;
+    route.may_spread = key.size > 0;
     if (place.step > 0) {
         int32_t partitions = outlet->partitions;
         int32_t own = rd_kafka_msg_partitioner_murmur2(NULL, key.data, key.size, partitions, NULL, NULL);

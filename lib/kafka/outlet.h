@@ -18,7 +18,8 @@ typedef struct wr_outlet {
 
 typedef struct wr_route {
     int32_t partition; /* or RD_KAFKA_PARTITION_UA, to let the key decide */
-    bool is_spread, was_spread;
+    bool is_spread;    /* by this producer, now */
+    bool may_spread;   /* or by another, or before a restart, which this one cannot know */
 } wr_route;
 
 /* It asks Kafka nothing. Fails with WR_NO_MEMORY, or WR_MISUSE for an impossible name. */

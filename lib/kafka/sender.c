@@ -162,15 +162,15 @@ wr_status wr_sender_check_own_topic(const wr_sender *sender, wr_error *error) {
                        : wr_fail(error, WR_MISUSE, "this needs a producer with exactly one \"topic\"");
 }
 
-static rd_kafka_headers_t *list_headers(const wr_envelope *envelope, bool was_spread) {
-    if (envelope->header_count == 0 && !was_spread) return NULL;
-    rd_kafka_headers_t *headers = rd_kafka_headers_new(envelope->header_count + was_spread);
+static rd_kafka_headers_t *list_headers(const wr_envelope *envelope, bool may_spread) {
+    if (envelope->header_count == 0 && !may_spread) return NULL;
+    rd_kafka_headers_t *headers = rd_kafka_headers_new(envelope->header_count + may_spread);
     for (size_t i = 0; i < envelope->header_count; i++) {
         wr_tag header = envelope->headers[i];
         rd_kafka_header_add(headers, header.name.size ? header.name.data : "", (ssize_t)header.name.size,
                             header.value.data, (ssize_t)header.value.size);
     }
-    if (was_spread) rd_kafka_header_add(headers, WR_SPREAD_HEADER, -1, "", 0);
+    if (may_spread) rd_kafka_header_add(headers, WR_SPREAD_HEADER, -1, "", 0);
     return headers;
 }
 
@@ -194,7 +194,7 @@ static wr_status produce(wr_sender *sender, wr_outlet *outlet, const wr_record *
         *fate = (receipt){envelope->delivered, envelope->user, points};
     }
     wr_route route = wr_outlet_route(outlet, record->key);
-    rd_kafka_headers_t *headers = list_headers(envelope, route.was_spread);
+    rd_kafka_headers_t *headers = list_headers(envelope, route.may_spread);
     sender->pending++;
     rd_kafka_resp_err_t code = rd_kafka_producev(
         sender->client.handle, RD_KAFKA_V_RKT(outlet->topic), RD_KAFKA_V_PARTITION(route.partition),
@@ -232,7 +232,8 @@ void wr_sender_count_point(wr_sender *sender, wr_text key) {
 wr_status wr_sender_send_points(wr_sender *sender, const wr_record *record, size_t points) {
     wr_error refusal;
     wr_status status = produce(sender, sender->own, record, &plain_envelope, points, &refusal);
-    if (status != WR_OK && status != WR_RETRY) note_loss(sender, sender->own->name, points, refusal.message);
+    if (status != WR_OK && status != WR_RETRY && status != WR_NO_MEMORY)
+        note_loss(sender, sender->own->name, points, refusal.message);
     return status;
 }
 

@@ -21,7 +21,7 @@ wr_status wr_sender_send(wr_sender *sender, const wr_record *record, const wr_en
                          wr_error *error);
 
 /* For the own topic. Points count towards their key's share as they come, since batches leave in bursts.
- * A batch that fails with anything but WR_RETRY is counted as lost. */
+ * A batch that fails with anything but WR_RETRY or WR_NO_MEMORY is counted as lost. */
 void wr_sender_count_point(wr_sender *sender, wr_text key);
 wr_status wr_sender_send_points(wr_sender *sender, const wr_record *record, size_t points);
 

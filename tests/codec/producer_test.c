@@ -353,16 +353,17 @@ static void points_of_a_hot_key_are_spread_and_marked(void **state) {
     for (int i = 0; i < POINTS; i++) assert_ok(add_for_key(i % 5 ? 1 : 2 + i / 5 % 500));
     assert_ok(flush(PATIENCE_MS));
 
-    size_t points[PARTITIONS] = {0}, marked = 0;
+    size_t points[PARTITIONS] = {0};
     for (uint64_t left = totals().records_sent; left > 0; left--) {
         const rd_kafka_message_t *record = next_record();
         Windrow__Metrics *metrics = windrow__metrics__unpack(NULL, record->len, record->payload);
         points[record->partition] += metrics->n_integers;
-        if (is_marked(record)) assert_int_equal(metrics->integers[0], 1);
-        marked += is_marked(record);
+        assert_true(is_marked(record));
+        if (metrics->integers[0] != 1)
+            assert_int_equal(record->partition, java_partition(record->key, record->key_len));
         windrow__metrics__free_unpacked(metrics, NULL);
     }
-    assert_true(marked >= totals().records_spread && totals().records_spread > 0);
+    assert_true(totals().records_spread > 0);
     for (size_t i = 0; i < PARTITIONS; i++)
         assert_in_range(points[i], POINTS / PARTITIONS / 2, POINTS / PARTITIONS * 3 / 2);
 }

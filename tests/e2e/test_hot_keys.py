@@ -3,10 +3,9 @@ import random
 from collections import Counter
 
 from harness import LAST_WEEK
-from intake import BANK_KEY, SHOP_KEY, Intake, head, read_topic
+from intake import Intake, head, read_topic
 
 PARTITIONS = 20
-SPREAD = "windrow-spread"
 VIEW = """
     select window_start, key, name, tags::text, kind, count, sum, min, max, last,
         case kind
@@ -54,7 +53,8 @@ def test_a_key_at_80_percent_is_spread_and_the_view_is_the_same(pipeline, tmp_pa
 
     assert skew(plain) > 15 and skew(spread) <= 1.5
     assert Counter(record.key().decode() for record in spread) == Counter(event["page"] for event in events)
-    assert {record.key() for record in spread if record.headers()} == {b"home"}
+    places = [{(r.key(), r.partition()) for r in run if r.key() != b"home"} for run in (plain, spread)]
+    assert places[0] == places[1]
     assert spread_view == plain_view
     assert sum(row[5] for row in spread_view if row[2] == "events") == len(events)
 
@@ -64,20 +64,25 @@ def test_ingest_spreads_a_busy_app_whose_signed_gauges_become_dead_letters(pipel
     intake = Intake(pipeline, "--spread-hot-keys", "--set", "http.request_timeout=5m")
     body = b"hits:1|c".ljust(8192, b"\n")
     clients = [intake.open_socket() for _ in range(50)]
-    for _ in range(6):
-        for client in clients:
-            client.sendall(head(len(body)) + body)
-        assert all(client.recv(1000).startswith(b"HTTP/1.1 202") for client in clients)
-    for key in (SHOP_KEY, BANK_KEY):
-        assert intake.post(b"queue:+5|g", key).status == 202
+    sent = []
+
+    def is_spread():
+        for _ in range(6):
+            for client in clients:
+                client.sendall(head(len(body)) + body)
+            sent.extend(client.recv(1000).split()[1] for client in clients)
+        return {record.partition() for record in read_topic(pipeline, partitions=4)} == {0, 1, 2, 3}
+
+    pipeline.wait_until(is_spread)
+    assert set(sent) == {b"202"}
+    intake.process.stop()
+    intake = Intake(pipeline, "--spread-hot-keys")  # which has seen no key spread
+    assert intake.post(b"queue:+5|g").status == 202
     assert intake.post(b"pool:0|g\npool:-2|g").status == 202
 
-    records = read_topic(pipeline, partitions=4)
-    assert {record.partition() for record in records if record.key() == b"shop"} == {0, 1, 2, 3}
-    assert {record.key() for record in records if SPREAD in dict(record.headers())} == {b"shop"}
     pipeline.run_to_end(format="statsd")
     [(_, reason, payload)] = pipeline.dead_letters()
     assert payload == b"queue:+5|g" and "spread" in reason
     gauges = "select key, name, last from windrow.metrics where kind = 'gauge' order by 1"
-    assert pipeline.query(gauges) == [("bank", "queue", 5), ("shop", "pool", -2)]
-    assert pipeline.value("select sum(sum) from windrow.metrics where name = 'hits'") == 300
+    assert pipeline.query(gauges) == [("shop", "pool", -2)]
+    assert pipeline.value("select sum(sum) from windrow.metrics where name = 'hits'") == len(sent)

@@ -38,7 +38,7 @@ static void send_mix(int records, int hot_percent) {
         if (draw(100) < hot_percent)
             send_one(0);
         else
-            assert_false(send_one(1 + draw(COLD_KEYS)).was_spread);
+            assert_int_equal(send_one(1 + draw(COLD_KEYS)).width, 1);
     }
 }
 
@@ -51,7 +51,7 @@ static void no_share_overloads_a_partition(void **state) {
         send_mix(RECORDS, percents[i]);
         for (int partition = 0; partition < PARTITIONS; partition++)
             assert_in_range(the.loads[partition], 0, RECORDS / PARTITIONS * 3 / 2);
-        assert_int_equal(send_one(0).was_spread, percents[i] >= 3);
+        assert_int_equal(send_one(0).width > 1, percents[i] >= 3);
     }
 }
 
@@ -65,7 +65,7 @@ static void a_key_takes_no_more_partitions_than_allowed(void **state) {
 
 static void assert_cooled(void) {
     wr_placement place = send_one(0);
-    assert_true(place.width == 1 && place.step == 0 && place.was_spread);
+    assert_true(place.width == 1 && place.step == 0);
 }
 
 static void a_key_returns_when_its_share_falls(void **state) {
@@ -88,7 +88,7 @@ static void a_key_returns_when_traffic_ebbs(void **state) {
 static void a_trickle_is_never_spread(void **state) {
     (void)state;
     begin(PARTITIONS);
-    for (; the.now_ms < 600000; the.now_ms += 10) assert_false(send_one(0).was_spread);
+    for (; the.now_ms < 600000; the.now_ms += 10) assert_int_equal(send_one(0).width, 1);
 }
 
 static void hot_keys_are_found_among_a_million_others(void **state) {
