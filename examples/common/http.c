@@ -88,7 +88,7 @@ static void *keep_door(void *argument) {
         next_round_ms = server->now_ms + ROUND_MS;
     }
     close(server->listener);
-    for (; end_overdue(server); read_clock(server)) poll(NULL, 0, STOP_CHECK_MS);
+    for (; end_overdue(server) || server->resuming; read_clock(server)) poll(NULL, 0, STOP_CHECK_MS);
     return NULL;
 }
 
@@ -106,7 +106,8 @@ static struct MHD_Daemon *start_daemon(http_server *server, const wr_config *con
     unsigned threads = wr_config_get_number(config, "http.threads");
     unsigned connections = make_room_for_connections(wr_config_get_number(config, "http.max_connections"));
     unsigned flags =
-        MHD_USE_EPOLL_INTERNAL_THREAD | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_TURBO;
+        MHD_USE_EPOLL_INTERNAL_THREAD | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_TURBO |
+        MHD_USE_SUPPRESS_DATE_NO_CLOCK; /* it takes a lock for each answer, and a proxy adds it */
     /* clang-format off */
     return MHD_start_daemon(flags, 0, NULL, NULL, http_on_progress, NULL,
                             MHD_OPTION_THREAD_POOL_SIZE, threads > 1 ? threads : 0,

@@ -44,6 +44,17 @@ const char *http_header(const http_request *request, const char *name);
 wr_text http_query(const http_request *request, const char *name); /* decoded; it may hold NUL */
 wr_text http_body(const http_request *request);
 
+bool http_is_head(const http_request *request); /* nobody will see the response's body */
+
+/* From `admit`: says whose request this is. One client may hold no more of `http.body_memory` than is left
+ * for the others. The first copies up to 127 bytes, and the second lends them; without a name it gives "". */
+void http_set_client(http_request *request, const char *name);
+const char *http_client(const http_request *request);
+
+/* From `handle`: counts the request as that large until it is answered, if its body was smaller. Without room
+ * it responds with 503, and returns false. */
+bool http_reserve(http_request *request, size_t size);
+
 /* Which of the `http.threads` runs this handler, from 0: an index for state that needs no lock. */
 int http_thread(const http_request *request);
 

@@ -1,4 +1,4 @@
-/* What http.c (connections) and http_request.c (one request after another on each) share. */
+/* What the server's files share. */
 #ifndef EXAMPLES_COMMON_HTTP_INTERNAL_H
 #define EXAMPLES_COMMON_HTTP_INTERNAL_H
 
@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
-enum { HTTP_MAX_HEADERS = 4 };
+enum { HTTP_MAX_HEADERS = 4, HTTP_CLIENT_BYTES = 128, HTTP_ACCOUNTS = 16384 };
 #define HTTP_NO_DEADLINE (INT64_MAX / 2)
 
 typedef struct http_connection http_connection;
@@ -20,11 +20,13 @@ struct http_request {
     const char *path;
     char *body;
     size_t body_size, body_capacity;
+    size_t reserved;        /* of the body memory */
+    atomic_size_t *account; /* NULL without a client */
     struct {
         const char *name, *value;
     } headers[HTTP_MAX_HEADERS];
     int header_count;
-    bool is_deferred;
+    bool is_head, is_deferred;
     unsigned status;               /* 0 until it is answered */
     struct MHD_Response *response; /* NULL without memory, which closes the connection */
 };
@@ -37,6 +39,7 @@ struct http_connection {
     _Atomic int64_t deadline_ms;
     atomic_bool is_busy; /* from a request's head to the end of its response */
     http_request request;
+    char client[HTTP_CLIENT_BYTES];
 };
 
 struct http_server {
@@ -49,8 +52,9 @@ struct http_server {
     pthread_t doorkeeper;
     _Atomic int64_t now_ms; /* steady, and as coarse as the doorkeeper's rounds */
     atomic_bool is_stopping;
-    atomic_size_t body_bytes;
+    atomic_size_t reserved, accounts[HTTP_ACCOUNTS]; /* clients whose names hash alike share one */
     atomic_int threads_seen;
+    atomic_int resuming; /* calls that still use the daemon, although their request may have ended */
 
     pthread_mutex_t lock; /* guards the list, and keeps its sockets open */
     LIST_HEAD(, http_connection) connections;
@@ -59,6 +63,15 @@ struct http_server {
 static inline void http_allow_ms(http_connection *connection, int64_t ms) {
     atomic_store_explicit(&connection->deadline_ms, connection->server->now_ms + ms, memory_order_relaxed);
 }
+
+/* Frees the body and what was reserved for the request. */
+void http_release(http_request *request);
+
+/* Frees only the body. */
+void http_drop_body(http_request *request);
+
+/* Without room it responds with 503. */
+void http_append_body(http_request *request, const char *data, size_t size);
 
 /* libmicrohttpd's callbacks, in the order of a request's life. */
 void *http_on_request_line(void *unused, const char *uri, struct MHD_Connection *handle);

@@ -1,10 +1,9 @@
-/* One request: its route, its body and its response. */
+/* One request: its route and its response. */
 #include "common/http_internal.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
 enum { MOST_DISCARDED_BYTES = 64 * 1024 * 1024 };
 
@@ -23,8 +22,8 @@ wr_text http_query(const http_request *request, const char *name) {
     return value;
 }
 
-wr_text http_body(const http_request *request) {
-    return wr_span(request->body ? request->body : "", request->body_size);
+bool http_is_head(const http_request *request) {
+    return request->is_head;
 }
 
 int http_thread(const http_request *request) {
@@ -55,7 +54,11 @@ void http_respond(http_request *request, unsigned status, const char *content_ty
     }
     request->response = response;
     request->status = status;
-    if (request->is_deferred) MHD_resume_connection(request->connection->handle);
+    if (!request->is_deferred) return;
+    http_server *server = request->connection->server;
+    server->resuming++;
+    MHD_resume_connection(request->connection->handle);
+    server->resuming--;
 }
 
 void http_respond_line(http_request *request, unsigned status, const char *format, ...) {
@@ -76,7 +79,8 @@ static bool path_matches(const char *pattern, const char *path) {
 }
 
 static void find_route(http_request *request, const char *method) {
-    if (strcmp(method, "HEAD") == 0) method = "GET";
+    request->is_head = strcmp(method, "HEAD") == 0;
+    if (request->is_head) method = "GET";
     const char *allowed = NULL;
     for (const http_route *route = request->connection->server->routes; route->method; route++) {
         if (!path_matches(route->path, request->path)) continue;
@@ -98,38 +102,12 @@ static void refuse_size(http_request *request) {
                       request->route->max_body_bytes);
 }
 
-static void drop_body(http_request *request) {
-    if (request->body_capacity == 0) return;
-    request->connection->server->body_bytes -= request->body_capacity;
-    free(request->body);
-    request->body = NULL;
-    request->body_size = request->body_capacity = 0;
-}
-
-/* Memory follows the bytes that came, not those announced, which cost a client nothing. */
-static bool grow_body(http_request *request, size_t needed) {
-    http_server *server = request->connection->server;
-    size_t capacity = MIN(MAX(needed, 2 * request->body_capacity), request->route->max_body_bytes);
-    size_t more = capacity - request->body_capacity;
-    request->body_capacity = capacity;
-    size_t all_bodies = atomic_fetch_add(&server->body_bytes, more) + more;
-    char *body = all_bodies <= server->body_memory ? realloc(request->body, capacity) : NULL;
-    if (body) request->body = body;
-    return body != NULL;
-}
-
 static void take_data(http_request *request, const char *data, size_t size) {
-    size_t needed = request->body_size + size;
-    if (needed > request->route->max_body_bytes) {
+    if (request->body_size + size > request->route->max_body_bytes)
         refuse_size(request);
-    } else if (needed > request->body_capacity && !grow_body(request, needed)) {
-        http_respond_line(request, MHD_HTTP_SERVICE_UNAVAILABLE,
-                          "too many large bodies are arriving at once");
-    } else {
-        memcpy(request->body + request->body_size, data, size);
-        request->body_size = needed;
-    }
-    if (request->status) drop_body(request);
+    else
+        http_append_body(request, data, size);
+    if (request->status) http_release(request);
 }
 
 static enum MHD_Result send_response(http_request *request) {
@@ -186,7 +164,7 @@ enum MHD_Result http_on_progress(void *unused, struct MHD_Connection *handle, co
     }
     if (!request->status) {
         request->route->handle(request, request->connection->server->user);
-        drop_body(request);
+        http_drop_body(request);
         if (request->is_deferred) return MHD_YES;
     }
     return send_response(request);
@@ -197,7 +175,7 @@ void http_on_request_end(void *unused, struct MHD_Connection *handle, void **con
     (void)unused, (void)handle, (void)code;
     http_request *request = *context;
     if (!request) return;
-    drop_body(request);
+    http_release(request);
     if (request->response) MHD_destroy_response(request->response);
     http_allow_ms(request->connection, request->connection->server->idle_timeout_ms);
     request->connection->is_busy = false;

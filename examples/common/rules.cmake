@@ -3,7 +3,7 @@ target_link_libraries(program_common PUBLIC Threads::Threads)
 
 pkg_check_modules(MICROHTTPD IMPORTED_TARGET libmicrohttpd>=0.9.75)
 if(MICROHTTPD_FOUND)
-  add_library(program_http STATIC common/http.c common/http_request.c common/listen.c)
+  add_library(program_http STATIC common/http.c common/http_body.c common/http_request.c common/listen.c)
   target_link_libraries(program_http PUBLIC program_common PRIVATE PkgConfig::MICROHTTPD)
   target_sources(program_common PRIVATE common/monitor.c)
   target_link_libraries(program_common PRIVATE program_http)

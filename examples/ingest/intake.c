@@ -12,15 +12,6 @@ static const char *api_key_of(const http_request *request) {
 }
 
 /* Like the other checks, it has answered the request when it returns false. */
-static bool identify(const intake *self, http_request *request, app_id *app) {
-    const char *key = api_key_of(request);
-    if (key && keyring_find(self->keys, wr_span(key, strcspn(key, " \t")), app)) return true;
-    http_add_header(request, "WWW-Authenticate", "Bearer");
-    http_respond_line(request, 401, "%s",
-                      key ? "the API key is unknown" : "send an API key as 'Authorization: Bearer KEY'");
-    return false;
-}
-
 static bool decode(const intake *self, http_request *request, wr_text *body) {
     const char *coding = http_header(request, "Content-Encoding");
     if (!coding || !*coding || strcasecmp(coding, "identity") == 0) return true;
@@ -62,14 +53,17 @@ static void answer(void *request, wr_status status, const char *cause) {
 }
 
 /* Nothing that the client sent has a say in the record's key, topic or headers. */
-static void forward(const intake *self, const intake_route *route, http_request *request, const app_id *app,
-                    wr_text body) {
-    char topic[TOPIC_NAME_BYTES];
-    topic_of_app(topic, route->topic, app->text);
-    wr_record record = {.key = wr_str(app->text), .value = body};
+static void forward(const intake *self, const intake_route *route, http_request *request, wr_text body) {
+    const char *app = http_client(request);
+    char own_topic[TOPIC_NAME_BYTES];
+    if (route->has_topic_per_app) topic_of_app(own_topic, route->topic, app);
+    wr_record record = {.key = wr_str(app), .value = body};
     wr_tag fixed_key = {wr_str(WR_FIXED_KEY_HEADER), wr_str("")};
-    wr_envelope envelope = {
-        .topic = topic, .headers = &fixed_key, .header_count = 1, .delivered = answer, .user = request};
+    wr_envelope envelope = {.topic = route->has_topic_per_app ? own_topic : route->topic,
+                            .headers = &fixed_key,
+                            .header_count = 1,
+                            .delivered = answer,
+                            .user = request};
     wr_error error;
     http_defer(request);
     wr_status status = wr_producer_try_send(self->producer, &record, &envelope, &error);
@@ -77,16 +71,23 @@ static void forward(const intake *self, const intake_route *route, http_request 
 }
 
 void intake_admit(http_request *request, void *user) {
+    const intake *self = user;
+    const char *key = api_key_of(request);
     app_id app;
-    identify(user, request, &app);
+    if (key && keyring_find(self->keys, wr_span(key, strcspn(key, " \t")), &app)) {
+        http_set_client(request, app.text);
+        return;
+    }
+    http_add_header(request, "WWW-Authenticate", "Bearer");
+    http_respond_line(request, 401, "%s",
+                      key ? "the API key is unknown" : "send an API key as 'Authorization: Bearer KEY'");
 }
 
 void intake_handle(http_request *request, void *user) {
     const intake *self = user;
     const intake_route *route = self->routes;
     while (strcmp(route->path, http_path(request)) != 0) route++;
-    app_id app;
     wr_text body = http_body(request);
-    if (identify(self, request, &app) && decode(self, request, &body) && check_form(route, request, body))
-        forward(self, route, request, &app, body);
+    if (decode(self, request, &body) && http_reserve(request, body.size) && check_form(route, request, body))
+        forward(self, route, request, body);
 }

@@ -12,7 +12,8 @@ enum { MAX_ROUTES = 32 };
 typedef struct intake_route {
     char *path;
     format_check check;
-    const char *topic; /* may hold {app} */
+    const char *topic;
+    bool has_topic_per_app; /* it holds {app} */
 } intake_route;
 
 typedef struct intake {

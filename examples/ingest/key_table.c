@@ -3,8 +3,9 @@
 #include "common/program.h"
 
 #include <ctype.h>
-#include <openssl/sha.h>
 #include <stdlib.h>
+#define OPENSSL_API_COMPAT 10101
+#include <openssl/sha.h>
 
 enum { MIN_KEY_BYTES = 8, MAX_KEY_BYTES = 1024 };
 
@@ -13,6 +14,14 @@ typedef struct key_entry {
     app_id app; /* empty if it is in doubt */
     size_t number;
 } key_entry;
+
+/* OpenSSL 3's one-call form looks its algorithm up, under a lock, and allocates. */
+static void digest_key(unsigned char digest[SHA256_DIGEST_LENGTH], wr_text key) {
+    SHA256_CTX state;
+    SHA256_Init(&state);
+    SHA256_Update(&state, key.data, key.size);
+    SHA256_Final(digest, &state);
+}
 
 static bool is_api_key(wr_text key) {
     for (size_t i = 0; i < key.size; i++)
@@ -42,8 +51,7 @@ void key_table_add(key_table *table, wr_text key, wr_text app, const char *place
     key_entry *entry = &table->entries[table->count++];
     *entry = (key_entry){.number = number};
     memcpy(entry->app.text, app.data, app.size);
-    if (!SHA256((const unsigned char *)key.data, key.size, entry->digest))
-        die(EXIT_FAILURE, "SHA-256 failed");
+    digest_key(entry->digest, key);
 }
 
 static int compare_digests(const void *one, const void *other) {
@@ -67,7 +75,8 @@ void key_table_finish(key_table *table, const char *place) {
 
 bool key_table_find(const key_table *table, wr_text key, app_id *app) {
     unsigned char digest[SHA256_DIGEST_LENGTH];
-    if (table->count == 0 || !SHA256((const unsigned char *)key.data, key.size, digest)) return false;
+    if (table->count == 0) return false;
+    digest_key(digest, key);
     const key_entry *entry = bsearch(digest, table->entries, table->count, sizeof *entry, compare_digests);
     if (!entry || !entry->app.text[0]) return false;
     *app = entry->app;

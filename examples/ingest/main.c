@@ -63,7 +63,8 @@ static void add_route(intake *self, char *path, const char *format, const char *
             "%s: a topic has 1 to 249 letters, digits, dots, underscores and hyphens, and one "
             "{app} may stand for 100 of them",
             path);
-    self->routes[self->route_count++] = (intake_route){path, find_format(format), topic};
+    self->routes[self->route_count++] =
+        (intake_route){path, find_format(format), topic, strstr(topic, APP_PLACEHOLDER) != NULL};
 }
 
 static void parse_route(intake *self, const char *text) {
@@ -89,13 +90,13 @@ static void plan_routes(intake *self, wr_config *config) {
 
     /* The producer then checks at its start that they exist. */
     for (const intake_route *route = self->routes; route < self->routes + self->route_count; route++)
-        if (!strstr(route->topic, APP_PLACEHOLDER) && !has_topic(config, route->topic))
-            set(config, "topic", route->topic);
+        if (!route->has_topic_per_app && !has_topic(config, route->topic)) set(config, "topic", route->topic);
 }
 
 static wr_config *configure(int argc, char **argv) {
     wr_config *config = create_config();
     set(config, "kafka.message.max.bytes", "20000000"); /* the limits are ingest.max_body and the topic's */
+    set(config, "kafka.queue.buffering.max.kbytes", "2147483647"); /* the limit is http.body_memory */
     /* An app's topic may be missing, and be made at any time. */
     set(config, "kafka.topic.metadata.propagation.max.ms", "1000");
     set(config, "kafka.topic.metadata.refresh.interval.ms", "2000");

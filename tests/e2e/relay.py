@@ -1,4 +1,4 @@
-"""A loopback relay of TCP, which can be away, or hold up one client's bytes until after the client has left."""
+"""A loopback relay of TCP, which can be away, or hold up a client's bytes until after it has left."""
 
 import contextlib
 import socket

@@ -1,6 +1,7 @@
 """windrow-ingest with clients that are slow or many, and with a broker that stops answering."""
 
 import contextlib
+import gzip
 import os
 import select
 import signal
@@ -8,7 +9,7 @@ import subprocess
 import sys
 
 import pytest
-from intake import Intake, finish, head, launch_ingest
+from intake import BANK_KEY, Intake, finish, head, launch_ingest
 
 LINE = b"hits:1|c"
 MOCK_BROKER = """
@@ -65,6 +66,33 @@ def test_no_answer_comes_before_kafkas_and_a_stop_waits_for_it(pipeline, own_bro
     assert [finish(request).status for request in requests.values()] == [202, 202]
     assert "acknowledged=3 failed=0 refused=1" in intake.process.wait()
     idle.close()
+
+
+def test_one_app_leaves_room_for_the_others(pipeline, own_broker):
+    options = ("--set", "ingest.ack_timeout=5m", "--set", "http.body_memory=1MB")
+    intake = Intake(pipeline, *options, brokers=own_broker.address)
+    assert intake.post(LINE).status == 202
+    freeze(own_broker)
+    body = gzip.compress(LINE.ljust(90_000, b"\n"))
+    requests = {
+        request.sock: request for request in [intake.begin(body, Content_Encoding="gzip") for _ in range(20)]
+    }
+    pipeline.wait_until(lambda: len(readable(requests)) >= 15)
+    others = [intake.begin(body, BANK_KEY, Content_Encoding="gzip") for _ in range(3)]
+    assert not readable([request.sock for request in others], 0.2)
+    own_broker.send_signal(signal.SIGCONT)
+    assert sorted(finish(request).status for request in requests.values()) == [202] * 5 + [503] * 15
+    assert [finish(request).status for request in others] == [202] * 3
+
+
+def test_it_exits_when_kafka_takes_nothing_more_from_it(pipeline):
+    """With this property, a record that the broker refuses is fatal to librdkafka."""
+    pipeline.create_topic(config={"max.message.bytes": "1000"})
+    intake = Intake(pipeline, "-X", "enable.gapless.guarantee=true", "-X", "compression.codec=none")
+    assert intake.post(LINE).status == 202
+    assert intake.post(LINE * 1000).status in (413, 503)
+    log = intake.process.wait(1)
+    assert "acknowledged=1 failed=1" in log and "start it again" in log
 
 
 def test_a_silent_kafka_gives_503_until_it_is_back(pipeline, own_broker):

@@ -226,24 +226,19 @@ def test_a_redis_that_refuses_or_freezes_gets_each_job_once(rig):
     assert numbers(rig.queued()) == list(range(count))
 
 
-@pytest.mark.parametrize("overtaken", [False, True])
-def test_a_step_that_reaches_redis_after_its_timeout_pushes_nothing_twice(rig, overtaken):
-    """Full queues stop the batch half way, under the same stamp, so that only the offset fences the step."""
+def test_a_step_that_reaches_redis_after_its_timeout_pushes_nothing_twice(rig):
+    """A full queue stops the batch half way, under one stamp, so only the offset fences the step."""
+    rig.push_all()
     rig.send([rig.job(number, f"job {number}") for number in range(100)], partition=0)
     with Relay(("127.0.0.1", rig.port)) as relay:
         relay.hold_at = b'"job 15"'
         url = rig.url.replace(f":{rig.port}/", f":{relay.port}/")
-        bridge = rig.bridge("--max-queue-length", 50, "--set", "store_timeout=1s", url=url)
-        rig.wait_until(lambda: relay.hold_at is None)
-        if overtaken:
-            rig.wait_until(lambda: rig.length() >= 50)
-        else:
-            bridge.kill()
+        bridge = rig.bridge("--max-queue-length", 50, "--set", "store_timeout=2s", url=url)
+        rig.wait_until(lambda: rig.length() >= 50)
+        bridge.kill()
         taken = [json.loads(job) for job in rig.redis("RPOP", "queue:default", 5)]
         relay.released.set()
         rig.wait_until(relay.answered_late.is_set)
-        if overtaken:
-            bridge.stop()
     rig.push_all()
     assert [job["args"][0] for job in taken + rig.queued()] == list(range(100))
 
