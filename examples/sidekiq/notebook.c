@@ -36,8 +36,9 @@ static wr_status hang_up(notebook *book, const char *reason, wr_error *error) {
 static wr_status connect_once(notebook *book, wr_error *error) {
     if (book->connection) return WR_OK;
     number_text seconds = spell((book->timeout_ms + 999) / 1000);
-    const char *names[] = {"connect_timeout", "fallback_application_name", "dbname", NULL};
-    const char *values[] = {seconds.text, "windrow-sidekiq", book->conninfo, NULL};
+    const char *names[] = {"connect_timeout", "fallback_application_name", "target_session_attrs", "dbname",
+                           NULL};
+    const char *values[] = {seconds.text, "windrow-sidekiq", "read-write", book->conninfo, NULL};
     book->connection = need_memory(PQconnectdbParams(names, values, true));
     if (PQstatus(book->connection) == CONNECTION_OK && PQsetClientEncoding(book->connection, "UTF8") == 0 &&
         PQsetnonblocking(book->connection, true) == 0)
