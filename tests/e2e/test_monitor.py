@@ -8,6 +8,7 @@ from confluent_kafka import ConsumerGroupTopicPartitions
 from harness import PATIENCE_S, ROOT
 from intake import Intake
 from monitoring import MONITOR, Monitor, promtool
+from sidekiq_rig import Rig
 
 QUICK = ("--set", "checkpoint_interval=50ms", "--set", "start_timeout=60s")
 
@@ -162,4 +163,13 @@ def test_devices_shows_the_apps_that_come_and_go(pipeline):
     for app in ("shop", "bank"):
         devices("remove", app).wait()
     monitor.await_values("windrow_ready", [])
+    monitor.process.stop()
+
+
+def test_sidekiq(pipeline):
+    pipeline.create_topic()
+    monitor = Monitor(pipeline, Rig(pipeline, None).bridge(*MONITOR, "--set", "start_timeout=60s"))
+    monitor.await_answer(200)
+    monitor.await_values("windrow_partitions", [1])
+    monitor.check_page()
     monitor.process.stop()

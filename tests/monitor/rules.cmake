@@ -1,0 +1,1 @@
+target_link_libraries(monitor_prometheus_test PRIVATE failing_allocations)
