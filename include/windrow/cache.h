@@ -1,7 +1,7 @@
 /* Reference data by key, from a SQL query or a loader. See docs/cache.md.
  *
  * A key has any number of entries, each valid for a period: the second level. A lookup gives those that are
- * valid at one instant, ready made: the first level. The cache's own thread loads and refreshes. */
+ * valid at one instant, ready made: the first level. The cache's own threads load and refresh. */
 #ifndef WINDROW_CACHE_H
 #define WINDROW_CACHE_H
 
@@ -16,7 +16,7 @@ typedef struct wr_cache_batch wr_cache_batch;
 #define WR_NO_END INT64_MAX
 
 typedef struct wr_cache_entry {
-    wr_text bytes;            /* a NUL follows them */
+    wr_text bytes;            /* a NUL follows them. With `parse` they are not kept, and this is empty */
     void *object;             /* from `parse`, else NULL */
     int64_t start_ms, end_ms; /* valid from the start, up to but not at the end */
 } wr_cache_entry;
@@ -30,21 +30,24 @@ typedef struct wr_cache_value {
 #define WR_CACHE_VERSION 1
 
 /* Only `version` and a source are required; 0 means the default. Callbacks may run on any thread that uses
- * the cache, several at once, but `load` runs on one at a time. None may look anything up in this cache. */
+ * the cache, several at once: `load` on two, for misses and for refreshes. None may look anything up in this
+ * cache. */
 typedef struct wr_cache_options {
     int version;
     const char *name; /* for the log */
     void *user;
 
     /* The source of wr_cache_create: calls wr_cache_add for each entry of these keys. A key given none is
-     * absent. After a failure the whole batch is tried again later. WR_BAD_RECORD blames one of
-     * the keys, which is found by halving the batch. It must have a deadline of its own. */
+     * absent. After a failure the whole batch is tried again later. WR_BAD_RECORD calls one of
+     * the keys malformed, which is found by halving the batch. It must have a deadline of its own. */
     wr_status (*load)(wr_cache_batch *batch, const wr_text *keys, size_t count, void *user, wr_error *error);
 
-    /* `parse` makes an object of one entry. `combine` makes one of the entries that are valid together, some
-     * seconds ahead of their time; it may point into them. Each sets `*size` to what the object takes, for
-     * `max_bytes`. Neither runs again when a refresh finds the key unchanged. If one fails, the key keeps its
-     * last good value. An object is freed once no reader can hold it. */
+    /* `parse` makes an object of one entry, whose bytes it only borrows. `combine` makes one of the entries
+     * that are valid together, some seconds ahead of their time; it may point into them. Each sets `*size` to
+     * what the object takes, for `max_bytes`. Neither runs again when a refresh finds the key unchanged. If
+     * one fails, the key keeps its last good value. WR_RETRY and WR_NO_MEMORY are tried again; any other
+     * failure marks a key without such a value as malformed, until it changes. An object is freed once no
+     * reader can hold it. */
     wr_status (*parse)(void **object, size_t *size, wr_text key, wr_text bytes, void *user);
     void (*free_parsed)(void *object, void *user);
     wr_status (*combine)(void **object, size_t *size, wr_text key, const wr_cache_entry *entries,
@@ -85,21 +88,22 @@ WR_API wr_status wr_cache_add(wr_cache_batch *batch, wr_text key, wr_text bytes,
 
 /* For a processor's `record` callback: the value as of the event's time (see wr_set_time), lent until the
  * callback returns. Return any failure: the record leaves no trace, and comes again as soon as the key has
- * loaded. Several lookups may be made first, so that their keys load together. A key over WR_MAX_KEY_BYTES is
- * absent. Under the test driver a miss loads at once. */
+ * loaded. A malformed value makes it a dead letter. Several lookups may be made first, so that their keys
+ * load together. A key over WR_MAX_KEY_BYTES is absent. Under the test driver a miss loads at once. */
 WR_API WR_CHECKED wr_status wr_lookup(wr_partition *out, wr_cache *cache, wr_text key,
                                       const wr_cache_value **value);
 
 /* A reader serves any other thread, one at a time. `loaded` may be NULL. After a lookup gave WR_RETRY it is
- * called once, on the cache's thread, when it is worth trying all such lookups again; it must only wake the
- * reader's thread (write to an eventfd, say). The caller destroys the reader. Fails with WR_NO_MEMORY. */
+ * called once, on a thread of the cache, when it is worth trying all such lookups again; it must only wake
+ * the reader's thread (write to an eventfd, say). The caller destroys the reader. Fails with WR_NO_MEMORY. */
 WR_API WR_CHECKED wr_status wr_cache_reader_create(wr_cache_reader **out, wr_cache *cache,
                                                    void (*loaded)(void *user), void *user);
 WR_API void wr_cache_reader_destroy(wr_cache_reader *reader);
 
 /* The value at `at_ms`, since the Unix epoch, lent until wr_cache_release. A hit takes no lock. A miss starts
  * a load and waits up to `wait_ms` for it, then fails with WR_RETRY. Fails at once with WR_FAILED while the
- * key cannot be loaded (the log says why), or with WR_NO_MEMORY. */
+ * key cannot be loaded (the log says why), with WR_BAD_RECORD if its value is malformed, or with
+ * WR_NO_MEMORY. */
 WR_API WR_CHECKED wr_status wr_cache_get(wr_cache_reader *reader, wr_text key, int64_t at_ms, int wait_ms,
                                          const wr_cache_value **value);
 /* Ends the loan of all that the reader got. Call it after each request, whatever the lookups returned: until

@@ -36,7 +36,8 @@ static void init_locks(wr_cache *cache) {
     pthread_condattr_t steady;
     pthread_condattr_init(&steady);
     pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
-    pthread_cond_init(&cache->work_came, &steady);
+    pthread_cond_init(&cache->tender.work_came, &steady);
+    pthread_cond_init(&cache->refresher.work_came, &steady);
     pthread_cond_init(&cache->load_ended, &steady);
     pthread_condattr_destroy(&steady);
     pthread_mutex_init(&cache->lock, NULL);
@@ -50,8 +51,10 @@ static wr_status start(wr_cache *cache, wr_error *error) {
     cache->tombstone = calloc(1, sizeof *cache->tombstone);
     if (!cache->tombstone || !wr_cache_rebuild_index(cache)) return wr_fail_no_memory(error);
     if (cache->options.is_manual) return WR_OK;
-    cache->has_thread = wr_thread_start(&cache->thread, wr_cache_run, cache);
-    return cache->has_thread ? WR_OK : wr_fail(error, WR_NO_MEMORY, "cannot start a cache's thread");
+    cache->tender.runs = wr_thread_start(&cache->tender.thread, wr_cache_run_tender, cache);
+    cache->refresher.runs = wr_thread_start(&cache->refresher.thread, wr_cache_run_refresher, cache);
+    if (cache->tender.runs && cache->refresher.runs) return WR_OK;
+    return wr_fail(error, WR_NO_MEMORY, "cannot start a cache's threads");
 }
 
 wr_status wr_cache_open(wr_cache **out, const wr_config *config, const wr_cache_options *options,
@@ -81,18 +84,20 @@ wr_status wr_cache_create(wr_cache **out, const wr_config *config, const wr_cach
                          &(wr_cache_source){.self = options->user, .load = options->load}, error);
 }
 
-static void stop_thread(wr_cache *cache) {
+static void stop_threads(wr_cache *cache) {
     pthread_mutex_lock(&cache->lock);
     cache->is_closing = true;
-    pthread_cond_signal(&cache->work_came);
+    pthread_cond_signal(&cache->tender.work_came);
+    pthread_cond_signal(&cache->refresher.work_came);
     pthread_mutex_unlock(&cache->lock);
     if (cache->source.cancel) cache->source.cancel(cache->source.self);
-    pthread_join(cache->thread, NULL);
+    if (cache->tender.runs) pthread_join(cache->tender.thread, NULL);
+    if (cache->refresher.runs) pthread_join(cache->refresher.thread, NULL);
 }
 
 void wr_cache_destroy(wr_cache *cache) {
     if (!cache) return;
-    if (cache->has_thread) stop_thread(cache);
+    stop_threads(cache);
     for (size_t left = wr_cache_key_count(cache); left--;)
         wr_cache_remove(cache, wr_cache_list(cache)[left].key);
     wr_cache_collect(cache);
@@ -100,7 +105,8 @@ void wr_cache_destroy(wr_cache *cache) {
     wr_buffer_free(&cache->list);
     free(cache->index);
     free(cache->tombstone);
-    pthread_cond_destroy(&cache->work_came);
+    pthread_cond_destroy(&cache->tender.work_came);
+    pthread_cond_destroy(&cache->refresher.work_came);
     pthread_cond_destroy(&cache->load_ended);
     pthread_mutex_destroy(&cache->lock);
     pthread_mutex_destroy(&cache->tending);

@@ -108,12 +108,13 @@ static void list_boundaries(wr_key_version *version, const wr_cache_entry *entri
 }
 
 /* The present period is made at once, so that entries that make no sense never replace good ones. */
-static wr_status make_objects(const wr_cache *cache, const wr_cached_key *key, wr_key_version *version) {
+static wr_status make_objects(const wr_cache *cache, const wr_cached_key *key, wr_key_version *version,
+                              const wr_cache_entry *entries) {
     const wr_cache_options *options = &cache->options;
     for (size_t i = 0; options->parse && i < version->all.count; i++) {
         void *object = NULL;
         size_t size = 0;
-        WR_TRY(options->parse(&object, &size, wr_key_text(key), version->entries[i].bytes, options->user));
+        WR_TRY(options->parse(&object, &size, wr_key_text(key), entries[i].bytes, options->user));
         version->entries[i].object = object;
         version->bytes += size;
     }
@@ -126,12 +127,23 @@ static wr_status make_objects(const wr_cache *cache, const wr_cached_key *key, w
     return WR_OK;
 }
 
+uint64_t wr_cache_digest(const wr_cache *cache, const wr_cache_entry *entries, size_t count) {
+    uint64_t digest = cache->seed;
+    for (const wr_cache_entry *entry = entries; count--; entry++) {
+        uint64_t words[] = {digest, wr_text_hash(entry->bytes, cache->seed), (uint64_t)entry->start_ms,
+                            (uint64_t)entry->end_ms};
+        digest = wr_text_hash(wr_span(words, sizeof words), cache->seed);
+    }
+    return digest;
+}
+
 wr_status wr_key_version_create(wr_key_version **out, const wr_cache *cache, const wr_cached_key *key,
                                 const wr_cache_entry *entries, size_t count) {
+    bool keeps_text = !cache->options.parse;
     size_t times = 0, text_bytes = 0;
     for (size_t i = 0; i < count; i++) {
         times += (entries[i].start_ms != WR_NO_START) + (entries[i].end_ms != WR_NO_END);
-        text_bytes += entries[i].bytes.size + 1;
+        text_bytes += keeps_text ? entries[i].bytes.size + 1 : 0;
     }
     size_t text_at = sizeof(wr_key_version) + count * sizeof *entries +
                      (times ? times * sizeof(int64_t) + (times + 1) * sizeof(wr_period *) : 0);
@@ -142,11 +154,14 @@ wr_status wr_key_version_create(wr_key_version **out, const wr_cache *cache, con
     version->all = (wr_cache_value){version->entries, count, NULL};
     list_boundaries(version, entries);
     char *text = (char *)version + text_at;
-    for (size_t i = 0; i < count; text += entries[i++].bytes.size + 1) {
+    for (size_t i = 0; i < count; i++) {
         version->entries[i] = entries[i];
-        version->entries[i].bytes.data = memcpy(text, entries[i].bytes.data, entries[i].bytes.size);
+        version->entries[i].bytes = wr_str("");
+        if (!keeps_text) continue;
+        version->entries[i].bytes = wr_span(text, entries[i].bytes.size);
+        text = mempcpy(text, entries[i].bytes.data, entries[i].bytes.size + 1);
     }
-    wr_status status = make_objects(cache, key, version);
+    wr_status status = make_objects(cache, key, version, entries);
     if (status == WR_OK)
         *out = version;
     else
@@ -154,14 +169,9 @@ wr_status wr_key_version_create(wr_key_version **out, const wr_cache *cache, con
     return status;
 }
 
-bool wr_key_version_equals(const wr_key_version *version, const wr_cache_entry *entries, size_t count) {
-    if (!version || version->all.count != count) return false;
-    for (size_t i = 0; i < count; i++)
-        if (version->entries[i].start_ms != entries[i].start_ms ||
-            version->entries[i].end_ms != entries[i].end_ms ||
-            !wr_text_equal(version->entries[i].bytes, entries[i].bytes))
-            return false;
-    return true;
+/* Under the lock: whether the cache's bytes include the version's. */
+static bool is_current(const wr_cached_key *key, const wr_key_version *version) {
+    return key->state != WR_KEY_REMOVED && key->version == version;
 }
 
 /* Two threads may make the same period at once; the first stays. */
@@ -176,19 +186,19 @@ static wr_status add_period(wr_period **out, wr_cache *cache, wr_cached_key *key
     if (made && !*out) {
         periods_of(version)[number] = *out = made;
         version->bytes += made->bytes;
-        if (!key->is_removed && key->version == version) cache->bytes += made->bytes;
+        if (is_current(key, version)) cache->bytes += made->bytes;
         if (is_late) wr_cache_set_due(cache, key, cache->wall_ms + LINGER_MS);
     }
     pthread_mutex_unlock(&cache->lock);
     if (made && made != *out) free_period(cache, &made->garbage);
-    return *out ? WR_OK : status == WR_NO_MEMORY ? status : WR_FAILED;
+    return *out ? WR_OK : wr_status_passes(status) ? status : WR_BAD_RECORD;
 }
 
 wr_status wr_cache_value_at(wr_cache *cache, wr_cached_key *key, wr_key_version *version, int64_t at_ms,
                             const wr_cache_value **value) {
     if (version->boundary_count == 0) {
         *value = &version->all;
-        return WR_OK;
+        return version->is_refused ? WR_BAD_RECORD : WR_OK;
     }
     size_t number = period_at(version, at_ms);
     wr_period *period = periods_of(version)[number];
@@ -202,7 +212,7 @@ static void drop_period(wr_cache *cache, const wr_cached_key *key, wr_key_versio
     if (!period) return;
     periods_of(version)[number] = NULL;
     version->bytes -= period->bytes;
-    if (!key->is_removed) cache->bytes -= period->bytes;
+    if (is_current(key, version)) cache->bytes -= period->bytes;
     wr_cache_retire(cache, &period->garbage);
 }
 
@@ -210,7 +220,7 @@ void wr_cache_tend_periods(wr_cache *cache, wr_cached_key *key) {
     wr_key_version *version = key->version;
     if (version->boundary_count == 0) return;
     /* Keys that change at one instant are not all prepared at one instant. */
-    int64_t now_ms = cache->wall_ms, lead_ms = LEAD_MS + (int64_t)((key->hash >> 32) % LEAD_MS);
+    int64_t now_ms = cache->wall_ms, lead_ms = LEAD_MS + key->hash % LEAD_MS;
     size_t oldest = period_at(version, now_ms - LINGER_MS), present = period_at(version, now_ms);
     size_t last = period_at(version, now_ms + lead_ms);
     if (last > present + MOST_PERIODS_AHEAD) last = present + MOST_PERIODS_AHEAD;

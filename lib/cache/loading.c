@@ -10,7 +10,7 @@ enum { FIRST_BACKOFF_MS = 100, LONGEST_BACKOFF_MS = 1600, FAILED_KEY_MS = 500, L
 
 typedef struct asked_key {
     wr_cached_key *key;
-    wr_status status;
+    bool is_settled;         /* else it is tried again */
     wr_key_version *version; /* NULL if it is unchanged */
     size_t first_row, last_row;
 } asked_key;
@@ -28,16 +28,20 @@ struct wr_cache_batch {
     size_t from, to; /* the part that the source is working on */
     uint64_t queries;
     wr_buffer rows, bytes, entries;
-    bool source_failed;
+    bool is_refresh, source_failed;
 };
+
+bool wr_cache_is_refresh(const wr_cache_batch *batch) {
+    return batch->is_refresh;
+}
 
 void wr_cache_note_failure(wr_cache *cache, const char *message) {
     pthread_mutex_lock(&cache->lock);
     cache->stats.failures++;
-    bool is_closing = cache->is_closing;
+    bool is_quiet = cache->is_closing || cache->steady_ms < cache->quiet_until_ms;
+    if (!is_quiet) cache->quiet_until_ms = cache->steady_ms + LOG_EVERY_MS;
     pthread_mutex_unlock(&cache->lock);
-    if (is_closing || cache->steady_ms < cache->quiet_until_ms) return;
-    cache->quiet_until_ms = cache->steady_ms + LOG_EVERY_MS;
+    if (is_quiet) return;
     wr_log(&cache->logger, WR_LOG_WARNING, "%s: what is cached still serves, and it will be tried again: %s",
            cache->name, message);
 }
@@ -51,14 +55,23 @@ void wr_cache_note_key_failure(wr_cache *cache, const wr_cached_key *key, const 
     wr_cache_note_failure(cache, line.message);
 }
 
+static asked_key *find_asked(wr_cache_batch *batch, wr_text text) {
+    pthread_mutex_lock(&batch->cache->lock);
+    const wr_cached_key *key = wr_cache_find(batch->cache, text);
+    size_t place = key ? key->batch_place : SIZE_MAX;
+    pthread_mutex_unlock(&batch->cache->lock);
+    return place >= batch->from && place < batch->to && batch->asked[place].key == key ? &batch->asked[place]
+                                                                                       : NULL;
+}
+
 wr_status wr_cache_add(wr_cache_batch *batch, wr_text key, wr_text bytes, int64_t start_ms, int64_t end_ms) {
-    const wr_cached_key *found = wr_cache_find(batch->cache, key);
-    if (!found || found->batch_place <= batch->from || found->batch_place > batch->to) return WR_OK;
+    asked_key *asked = find_asked(batch, key);
+    if (!asked) return WR_OK;
     loaded_row row = {0, batch->bytes.size, bytes.size, start_ms, end_ms};
     wr_buffer_append(&batch->bytes, bytes.data, bytes.size);
+    wr_buffer_append(&batch->bytes, "", 1);
     wr_buffer_append(&batch->rows, &row, sizeof row);
     if (batch->bytes.failed || batch->rows.failed) return WR_NO_MEMORY;
-    asked_key *asked = &batch->asked[found->batch_place - 1];
     loaded_row *rows = (loaded_row *)batch->rows.data;
     size_t number = batch->rows.size / sizeof row;
     *(asked->last_row ? &rows[asked->last_row - 1].next : &asked->first_row) = number;
@@ -71,15 +84,29 @@ static wr_status make_version(wr_cache_batch *batch, asked_key *asked) {
     wr_buffer_truncate(&batch->entries, 0);
     for (size_t number = asked->first_row; number; number = rows[number - 1].next) {
         const loaded_row *row = &rows[number - 1];
-        wr_cache_entry entry = {wr_span(row->size ? batch->bytes.data + row->at : "", row->size), NULL,
-                                row->start_ms, row->end_ms};
+        wr_cache_entry entry = {wr_span(batch->bytes.data + row->at, row->size), NULL, row->start_ms,
+                                row->end_ms};
         wr_buffer_append(&batch->entries, &entry, sizeof entry);
     }
     if (batch->entries.failed) return WR_NO_MEMORY;
     const wr_cache_entry *entries = (const wr_cache_entry *)batch->entries.data;
     size_t count = batch->entries.size / sizeof *entries;
-    if (wr_key_version_equals(asked->key->version, entries, count)) return WR_OK;
-    return wr_key_version_create(&asked->version, batch->cache, asked->key, entries, count);
+    uint64_t digest = wr_cache_digest(batch->cache, entries, count);
+    const wr_key_version *old = asked->key->version;
+    if (old && !old->is_refused && old->digest == digest) return WR_OK;
+    WR_TRY(wr_key_version_create(&asked->version, batch->cache, asked->key, entries, count));
+    asked->version->digest = digest;
+    return WR_OK;
+}
+
+/* A value that makes no sense is remembered as such, unless the key has a good one. Either way it waits for a
+ * change or its next refresh. */
+static void fail_key(wr_cache_batch *batch, asked_key *asked, wr_status status, const char *message) {
+    wr_cache_note_key_failure(batch->cache, asked->key, message);
+    if (wr_status_passes(status)) return;
+    asked->is_settled = asked->key->version ||
+                        wr_key_version_create(&asked->version, batch->cache, asked->key, NULL, 0) == WR_OK;
+    if (asked->version) asked->version->is_refused = true;
 }
 
 static wr_status ask_source(wr_cache_batch *batch, size_t from, size_t to, wr_error *error) {
@@ -106,27 +133,24 @@ static void load_part(wr_cache_batch *batch, size_t from, size_t to) {
         load_part(batch, from, (from + to) / 2);
         load_part(batch, (from + to) / 2, to);
     } else if (status == WR_BAD_RECORD) {
-        batch->asked[from].status = status;
-        wr_cache_note_key_failure(batch->cache, batch->asked[from].key, error.message);
+        fail_key(batch, &batch->asked[from], status, error.message);
     } else if (status != WR_OK) {
         batch->source_failed = true;
         wr_cache_note_failure(batch->cache, error.message);
     }
     for (asked_key *asked = batch->asked + from; status == WR_OK && asked < batch->asked + to; asked++) {
-        asked->status = make_version(batch, asked);
-        if (asked->status == WR_OK) continue;
-        wr_cache_note_key_failure(batch->cache, asked->key,
-                                  asked->status == WR_NO_MEMORY ? wr_status_text(asked->status)
-                                                                : "`parse` or `combine` refused its value");
+        wr_status made = make_version(batch, asked);
+        asked->is_settled = made == WR_OK;
+        if (made != WR_OK)
+            fail_key(batch, asked, made,
+                     made == WR_NO_MEMORY ? wr_status_text(made) : "`parse` or `combine` refused its value");
     }
 }
 
-/* A key that has a good value, and whose new one makes no sense, waits for a change or its next refresh. */
-static void end_load(wr_cache *cache, wr_cached_key *key, wr_status status) {
-    key->batch_place = 0;
+static void end_load(wr_cache *cache, wr_cached_key *key, bool is_settled) {
     if (key->changed_while_loading) {
         wr_cache_enqueue(cache, key);
-    } else if (key->version && !wr_status_passes(status)) {
+    } else if (is_settled) {
         wr_cache_set_idle(cache, key);
     } else {
         if (cache->failed.count == 0) cache->failed_until_ms = cache->steady_ms + FAILED_KEY_MS;
@@ -151,15 +175,15 @@ static size_t take_keys(wr_cache_batch *batch, wr_key_queue *queue, size_t most)
         }
         key->state = WR_KEY_LOADING;
         key->changed_while_loading = false;
-        batch->asked[count] = (asked_key){.key = key, .status = WR_RETRY};
+        batch->asked[count] = (asked_key){.key = key};
         batch->texts[count] = wr_key_text(key);
-        key->batch_place = (uint32_t)++count;
+        key->batch_place = (uint32_t)count++;
     }
     return count;
 }
 
 bool wr_cache_load_batch(wr_cache *cache, wr_key_queue *queue) {
-    wr_cache_batch batch = {.cache = cache};
+    wr_cache_batch batch = {.cache = cache, .is_refresh = queue == &cache->stale};
     pthread_mutex_lock(&cache->lock);
     size_t count = queue->count < cache->options.batch_keys ? queue->count : cache->options.batch_keys;
     if (count == 0 || cache->is_backing_off) {
@@ -174,19 +198,19 @@ bool wr_cache_load_batch(wr_cache *cache, wr_key_queue *queue) {
 
     if (batch.source_failed) wr_cache_note_failure(cache, wr_status_text(WR_NO_MEMORY));
     if (count) load_part(&batch, 0, count);
-    if (!cache->options.is_manual) cache->steady_ms = wr_steady_ms();
 
     pthread_mutex_lock(&cache->lock);
-    *(queue == &cache->missed ? &cache->stats.loads : &cache->stats.refreshes) += batch.queries;
+    if (!cache->options.is_manual) cache->steady_ms = wr_steady_ms();
+    *(batch.is_refresh ? &cache->stats.refreshes : &cache->stats.loads) += batch.queries;
     for (size_t i = 0; i < count; i++)
         if (batch.asked[i].version) wr_cache_set_version(cache, batch.asked[i].key, batch.asked[i].version);
     wr_cache_evict(cache); /* while these still count as loading: someone is about to ask for them */
-    for (size_t i = 0; i < count; i++) end_load(cache, batch.asked[i].key, batch.asked[i].status);
+    for (size_t i = 0; i < count; i++) end_load(cache, batch.asked[i].key, batch.asked[i].is_settled);
     if (batch.source_failed)
         back_off(cache);
     else
         cache->backoff_ms = 0;
-    if (queue == &cache->missed || batch.source_failed) wr_cache_wake_readers(cache);
+    if (!batch.is_refresh || batch.source_failed) wr_cache_wake_readers(cache);
     pthread_mutex_unlock(&cache->lock);
 
     free(batch.asked);

@@ -66,24 +66,33 @@ static void wake_lane(void *user) {
     lane->crew->context.wake(lane->crew->context.wake_user);
 }
 
+/* With more partitions than bits, some share one, and their keys cannot be told apart. Those stay for now:
+ * the others mark theirs again as they use them, and the next refresh drops the rest. */
+static void unmark_keys(wr_cache *cache, uint64_t holder) {
+    uint32_t *partitions = cache->partitions_of_holder, remaining = 0;
+    bool is_shared = --partitions[__builtin_ctzll(holder)] > 0;
+    for (int bit = 0; bit < WR_PARTITION_HOLDERS; bit++) remaining += partitions[bit];
+    for (size_t left = wr_cache_key_count(cache); left--;) {
+        wr_cached_key *key = wr_cache_list(cache)[left].key;
+        bool was_marked = key->holders & holder;
+        if (was_marked) key->holders &= ~holder;
+        if (key->state == WR_KEY_IDLE && (!remaining || (was_marked && !is_shared)))
+            wr_cache_set_idle(cache, key);
+    }
+}
+
 static void drop_keys(wr_attachment *attachment) {
     borrower *self = CONTAINER(borrower, attachment, attachment);
     wr_cache *cache = self->reader.cache;
     pthread_mutex_lock(&cache->lock);
     unpin_all(self);
     wr_cache_remove_reader(&self->reader);
-    cache->partitions_of_holder[__builtin_ctzll(self->reader.holder)]--;
-    for (size_t left = wr_cache_key_count(cache); left--;) {
-        wr_cached_key *key = wr_cache_list(cache)[left].key;
-        if (key->holders & self->reader.holder) key->holders &= ~self->reader.holder;
-        if (key->state == WR_KEY_IDLE) wr_cache_set_idle(cache, key);
-    }
+    unmark_keys(cache, self->reader.holder);
     pthread_mutex_unlock(&cache->lock);
     wr_buffer_free(&self->pinned);
     free(self);
 }
 
-/* With more partitions than bits, some share one, and load their keys again when the other leaves. */
 static uint64_t take_holder(wr_cache *cache) {
     int least = 0;
     for (int bit = 1; bit < WR_PARTITION_HOLDERS; bit++)
@@ -147,12 +156,14 @@ static wr_status look_up(wr_partition *partition, wr_cache *cache, wr_text key,
     if (self->pinned.size && key.size <= WR_MAX_KEY_BYTES) WR_TRY(pin_and_load(self, key));
     wr_status status;
     while (!wr_cache_try(&self->reader, key, at_ms, value, &status)) WR_TRY(pin_and_load(self, key));
-    return status == WR_FAILED ? WR_RETRY : status; /* reference data can be mended while the record waits */
+    return status;
 }
 
 wr_status wr_lookup(wr_partition *out, wr_cache *cache, wr_text key, const wr_cache_value **value) {
     *value = &wr_cache_absent;
     wr_status status = look_up(out, cache, key, value);
+    if (status == WR_BAD_RECORD)
+        return wr_reject(out, "%s: a key that the record needs has a malformed value", cache->name);
     if (status != WR_OK) out->failure = status; /* so that it counts even if the processor overlooks it */
     return status;
 }

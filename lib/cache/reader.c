@@ -67,7 +67,6 @@ void wr_cache_release(wr_cache_reader *reader) {
 
 bool wr_cache_try(wr_cache_reader *reader, wr_text text, int64_t at_ms, const wr_cache_value **value,
                   wr_status *status) {
-
     *value = &wr_cache_absent;
     *status = WR_OK;
     if (text.size > WR_MAX_KEY_BYTES) return true;

@@ -1,4 +1,4 @@
-/* Where a cache's entries come from. All but `cancel` is called by one thread at a time. */
+/* Where a cache's entries come from. One thread loads misses, while another polls and refreshes. */
 #ifndef WR_CACHE_SOURCE_H
 #define WR_CACHE_SOURCE_H
 
@@ -12,6 +12,8 @@ typedef struct wr_cache_source {
     void (*cancel)(void *self); /* ends every wait, now and later */
     void (*destroy)(void *self);
 } wr_cache_source;
+
+bool wr_cache_is_refresh(const wr_cache_batch *batch);
 
 /* Takes over the source, even if it fails. */
 wr_status wr_cache_open(wr_cache **out, const wr_config *config, const wr_cache_options *options,

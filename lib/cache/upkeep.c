@@ -1,9 +1,9 @@
-/* What the cache's thread does, and when. Misses come first, but each step does a little of everything. */
+/* What the cache's two threads do, and when. A miss never waits behind a refresh or a poll. */
 #include "cache/internal.h"
 
 #include "base/clock.h"
 
-enum { TICK_MS = 50, SWEEP_EVERY_MS = 100, SWEEP_KEYS = 256, POLL_REST_FACTOR = 10 };
+enum { TICK_MS = 50, SWEEP_EVERY_MS = 100, SWEEP_KEYS = 256 };
 
 static void set_clocks(wr_cache *cache, int64_t manual_ms) {
     pthread_mutex_lock(&cache->lock);
@@ -12,29 +12,28 @@ static void set_clocks(wr_cache *cache, int64_t manual_ms) {
     pthread_mutex_unlock(&cache->lock);
 }
 
-/* A bulk change makes a poll slow, and misses wait behind it. So polls get a tenth of the time at most. */
+/* An empty cache has nothing to keep fresh, and its table may not be there yet. */
 static void poll_changes(wr_cache *cache) {
     if (!cache->source.poll || cache->steady_ms < cache->next_poll_ms) return;
+    pthread_mutex_lock(&cache->lock);
+    bool is_empty = wr_cache_key_count(cache) == 0;
+    cache->stats.polls += !is_empty;
+    pthread_mutex_unlock(&cache->lock);
+    if (is_empty) return;
     wr_error error;
     if (cache->source.poll(cache->source.self, cache, &error) != WR_OK)
         wr_cache_note_failure(cache, error.message);
-    int64_t rest_ms = cache->options.is_manual ? 0 : (wr_steady_ms() - cache->steady_ms) * POLL_REST_FACTOR;
-    if (rest_ms > cache->options.refresh_ms) rest_ms = cache->options.refresh_ms;
-    if (rest_ms < cache->options.poll_ms) rest_ms = cache->options.poll_ms;
-    cache->next_poll_ms = cache->steady_ms + rest_ms;
-    pthread_mutex_lock(&cache->lock);
-    cache->stats.polls++;
-    pthread_mutex_unlock(&cache->lock);
+    cache->next_poll_ms =
+        (cache->options.is_manual ? cache->steady_ms : wr_steady_ms()) + cache->options.poll_ms;
 }
 
 /* The jitter keeps processes that started together from refreshing together. */
 static void start_round(wr_cache *cache) {
-    int64_t refresh_ms = cache->options.refresh_ms;
-    uint64_t random = wr_text_hash(wr_span(&cache->steady_ms, sizeof cache->steady_ms), cache->seed);
+    int64_t refresh_ms = cache->options.refresh_ms, now_ms = cache->steady_ms;
+    uint64_t random = wr_text_hash(wr_span(&now_ms, sizeof now_ms), cache->seed);
     cache->round.start_ms = cache->round.next_start_ms;
     cache->round.keys = cache->round.left = cache->round.start_ms ? wr_cache_key_count(cache) : 0;
-    cache->round.next_start_ms =
-        cache->steady_ms + refresh_ms - (int64_t)(random % (uint64_t)(refresh_ms / 4 + 1));
+    cache->round.next_start_ms = now_ms + refresh_ms - (int64_t)(random % (uint64_t)(refresh_ms / 4 + 1));
 }
 
 /* A round takes full batches of keys, evenly over three quarters of the interval. */
@@ -83,23 +82,31 @@ static void sweep_periods(wr_cache *cache) {
     pthread_mutex_unlock(&cache->lock);
 }
 
-/* True if it loaded anything. */
-static bool step(wr_cache *cache, int64_t manual_ms) {
+/* This and the next return whether they loaded anything. */
+static bool tend(wr_cache *cache, int64_t manual_ms) {
     pthread_mutex_lock(&cache->tending);
     set_clocks(cache, manual_ms);
     wr_cache_end_backoffs(cache, cache->steady_ms);
     bool has_loaded = wr_cache_load_batch(cache, &cache->missed);
-    poll_changes(cache);
-    queue_refreshes(cache);
-    has_loaded |= wr_cache_load_batch(cache, &cache->stale);
     sweep_periods(cache);
     wr_cache_collect(cache);
     pthread_mutex_unlock(&cache->tending);
     return has_loaded;
 }
 
+static bool refresh(wr_cache *cache, int64_t manual_ms) {
+    set_clocks(cache, manual_ms);
+    wr_cache_end_backoffs(cache, cache->steady_ms);
+    poll_changes(cache);
+    queue_refreshes(cache);
+    return wr_cache_load_batch(cache, &cache->stale);
+}
+
 void wr_cache_tend(wr_cache *cache, int64_t now_ms) {
-    while (cache->options.is_manual && step(cache, now_ms)) continue;
+    for (bool has_loaded = cache->options.is_manual; has_loaded;) {
+        has_loaded = tend(cache, now_ms);
+        has_loaded |= refresh(cache, now_ms);
+    }
 }
 
 void wr_cache_load_now(wr_cache *cache, int64_t now_ms) {
@@ -111,17 +118,27 @@ void wr_cache_load_now(wr_cache *cache, int64_t now_ms) {
     pthread_mutex_unlock(&cache->tending);
 }
 
-void *wr_cache_run(void *argument) {
-    wr_cache *cache = argument;
-    pthread_setname_np(pthread_self(), "wr-cache");
+static void *repeat(wr_cache *cache, bool (*step)(wr_cache *, int64_t), wr_cache_thread *self,
+                    const wr_key_queue *queue) {
     for (bool is_closing = false; !is_closing;) {
         bool has_loaded = step(cache, 0);
         pthread_mutex_lock(&cache->lock);
-        bool has_work = has_loaded || (!cache->is_backing_off && cache->missed.count + cache->stale.count);
-        if (!has_work && !cache->is_closing)
-            wr_cache_wait(cache, &cache->work_came, wr_steady_ms() + TICK_MS);
+        bool has_work = has_loaded || (!cache->is_backing_off && queue->count);
+        if (!has_work && !cache->is_closing) wr_cache_wait(cache, &self->work_came, wr_steady_ms() + TICK_MS);
         is_closing = cache->is_closing;
         pthread_mutex_unlock(&cache->lock);
     }
     return NULL;
+}
+
+void *wr_cache_run_tender(void *argument) {
+    wr_cache *cache = argument;
+    pthread_setname_np(pthread_self(), "wr-cache");
+    return repeat(cache, tend, &cache->tender, &cache->missed);
+}
+
+void *wr_cache_run_refresher(void *argument) {
+    wr_cache *cache = argument;
+    pthread_setname_np(pthread_self(), "wr-refresh");
+    return repeat(cache, refresh, &cache->refresher, &cache->stale);
 }

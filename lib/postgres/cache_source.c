@@ -1,4 +1,4 @@
-/* A cache's source in Postgres: the user's queries, on a connection of its own. */
+/* A cache's source in Postgres: the user's queries, on a connection for each of the cache's threads. */
 #include "cache/source.h"
 
 #include "aggregate/text.h"
@@ -13,18 +13,24 @@
 #include <unistd.h>
 
 enum { NAME = 19, INT2 = 21, INT4 = 23, JSON = 114, VARCHAR = 1043, TIMESTAMPTZ = 1184, JSONB = 3802 };
-/* A change is stamped before it commits. One that takes longer than this is left to the next refresh. */
+/* For transactions that this server does not show, such as those of its primary. */
 enum { OVERLAP_MS = 5000 };
 enum { SPELLING_BYTES = 40 };
 
 typedef struct sql_source {
     wr_config *config;
-    wr_store *store;
+    wr_store *for_misses, *for_changes;
     int cancel_fd;
     char *query, *changes;
     int64_t polled_ms; /* on the steady clock, since the server's need not agree with ours */
     wr_buffer seen;    /* sorted hashes of the last poll's rows, most of which the next gives again */
+    wr_buffer running; /* of transaction, at the last poll */
 } sql_source;
+
+typedef struct transaction {
+    int64_t id;
+    int64_t began_ms; /* or earlier, on the steady clock */
+} transaction;
 
 static wr_status check_column(const PGresult *rows, int column, bool is_key, wr_error *error) {
     Oid type = PQftype(rows, column);
@@ -96,14 +102,13 @@ static void write_keys(wr_buffer *out, const wr_text *keys, size_t count) {
 }
 
 /* A connection that ended while it was idle is no reason to fail a miss. */
-static wr_status read_rows(sql_source *source, const wr_statement *statement, PGresult **rows,
-                           wr_error *error) {
-    wr_pg *pg = wr_pg_of(source->store);
+static wr_status read_rows(wr_store *store, const wr_statement *statement, PGresult **rows, wr_error *error) {
+    wr_pg *pg = wr_pg_of(store);
     bool was_connected = pg->link != NULL;
     WR_TRY(wr_pg_enter(pg, error));
     wr_status status = wr_pg_read(pg, statement, rows);
     bool tries_again = was_connected && !pg->link && wr_steady_ms() < pg->deadline_ms;
-    return tries_again ? read_rows(source, statement, rows, error) : status;
+    return tries_again ? read_rows(store, statement, rows, error) : status;
 }
 
 static wr_status load(wr_cache_batch *batch, const wr_text *keys, size_t count, void *self, wr_error *error) {
@@ -114,8 +119,9 @@ static wr_status load(wr_cache_batch *batch, const wr_text *keys, size_t count, 
     wr_bind_array(&statement, &array);
     statement.formats[0] = 0;
     WR_PG_RESULT rows = NULL;
-    wr_status status = read_rows(source, &statement, &rows, error);
-    if (status == WR_FAILED && strncmp(wr_pg_of(source->store)->sqlstate, "22", 2) == 0) {
+    wr_store *store = wr_cache_is_refresh(batch) ? source->for_changes : source->for_misses;
+    wr_status status = read_rows(store, &statement, &rows, error);
+    if (status == WR_FAILED && strncmp(wr_pg_of(store)->sqlstate, "22", 2) == 0) {
         /* Bad data. If that is the key itself, such as a word for a number, no row can have it. The
          * server then names the portal's parameter as the place. */
         const char *context = PQresultErrorField(rows, PG_DIAG_CONTEXT);
@@ -133,14 +139,56 @@ static wr_status load(wr_cache_batch *batch, const wr_text *keys, size_t count, 
     return WR_OK;
 }
 
-static wr_status read_changes(sql_source *source, PGresult **rows, wr_error *error) {
-    WR_PG_RESULT clock = NULL;
-    WR_TRY(read_rows(source, &(wr_statement){.sql = "SELECT now()"}, &clock, error));
-    int64_t age_ms = wr_steady_ms() - source->polled_ms + OVERLAP_MS;
+/* The server's time, and the identity and age of each transaction. Another role's shows only once it has
+ * written, and without its age. */
+static const char running_sql[] =
+    "SELECT now(), hashtextextended(coalesce(xact_start::text, backend_xid::text), pid),"
+    "       (extract(epoch FROM now() - xact_start) * 1000)::bigint"
+    "  FROM (SELECT) here LEFT JOIN pg_stat_activity ON datname = current_database() AND pid <> "
+    "pg_backend_pid()"
+    "   AND (backend_xid IS NOT NULL OR (xact_start IS NOT NULL AND backend_type = 'client backend'))";
+
+static const transaction *find_transaction(const wr_buffer *list, int64_t id) {
+    const transaction *all = (const transaction *)list->data;
+    for (size_t i = 0; i < list->size / sizeof *all; i++)
+        if (all[i].id == id) return &all[i];
+    return NULL;
+}
+
+static void list_running(wr_buffer *out, const sql_source *source, const PGresult *rows, int64_t asked_ms) {
+    for (int row = 0; row < PQntuples(rows) && !PQgetisnull(rows, row, 1); row++) {
+        transaction one = {wr_pg_integer(rows, row, 1), source->polled_ms};
+        const transaction *known = find_transaction(&source->running, one.id);
+        if (known)
+            one = *known;
+        else if (!PQgetisnull(rows, row, 2))
+            one.began_ms = asked_ms - wr_pg_integer(rows, row, 2);
+        wr_buffer_append(out, &one, sizeof one);
+    }
+}
+
+/* A change bears a time from within its transaction, but shows only when that ends. So a poll looks back to
+ * the start of each transaction that has ended since the last. */
+static int64_t unseen_since_ms(const sql_source *source, const wr_buffer *running) {
+    const transaction *earlier = (const transaction *)source->running.data;
+    int64_t since_ms = source->polled_ms;
+    for (size_t i = 0; i < source->running.size / sizeof *earlier; i++)
+        if (earlier[i].began_ms < since_ms && !find_transaction(running, earlier[i].id))
+            since_ms = earlier[i].began_ms;
+    return since_ms - OVERLAP_MS;
+}
+
+static wr_status read_changes(sql_source *source, int64_t started_ms, wr_buffer *running, PGresult **rows,
+                              wr_error *error) {
+    WR_PG_RESULT activity = NULL;
+    WR_TRY(read_rows(source->for_changes, &(wr_statement){.sql = running_sql}, &activity, error));
+    list_running(running, source, activity, started_ms);
+    if (running->failed) return wr_fail_no_memory(error);
+    int64_t age_ms = wr_steady_ms() - unseen_since_ms(source, running);
     wr_statement statement = {.sql = source->changes};
-    wr_bind_int8(&statement, wr_pg_integer(clock, 0, 0) - age_ms * 1000);
+    wr_bind_int8(&statement, wr_pg_integer(activity, 0, 0) - age_ms * 1000);
     statement.types[0] = TIMESTAMPTZ;
-    WR_TRY(read_rows(source, &statement, rows, error));
+    WR_TRY(read_rows(source->for_changes, &statement, rows, error));
     if (PQnfields(*rows) != 2)
         return wr_fail(error, WR_FAILED, "the `changes` query must give a key and the time of its change");
     return check_column(*rows, 0, true, error);
@@ -155,7 +203,11 @@ static wr_status poll_changes(void *self, wr_cache *cache, wr_error *error) {
     sql_source *source = self;
     int64_t started_ms = wr_steady_ms();
     WR_PG_RESULT rows = NULL;
-    WR_TRY(read_changes(source, &rows, error));
+    WR_SCOPED_BUFFER running = {0};
+    WR_TRY(read_changes(source, started_ms, &running, &rows, error));
+    wr_buffer earlier = source->running;
+    source->running = running;
+    running = earlier;
     wr_buffer seen = {0};
     for (int row = 0; row < PQntuples(rows); row++) {
         if (PQgetisnull(rows, row, 0)) continue;
@@ -180,10 +232,12 @@ static void cancel(void *self) {
 
 static void destroy(void *self) {
     sql_source *source = self;
-    if (source->store) source->store->ops->destroy(source->store);
+    if (source->for_misses) source->for_misses->ops->destroy(source->for_misses);
+    if (source->for_changes) source->for_changes->ops->destroy(source->for_changes);
     if (source->cancel_fd >= 0) close(source->cancel_fd);
     wr_config_destroy(source->config);
     wr_buffer_free(&source->seen);
+    wr_buffer_free(&source->running);
     free(source->query);
     free(source->changes);
     free(source);
@@ -197,7 +251,8 @@ static wr_status fill(sql_source *source, const wr_config *config, const char *q
     if (!(source->query = strdup(query)) || (changes && !(source->changes = strdup(changes))) ||
         wr_config_copy(&source->config, config) != WR_OK)
         return wr_fail_no_memory(error);
-    return wr_postgres_store_create(&source->store, source->config, source->cancel_fd, error);
+    WR_TRY(wr_postgres_store_create(&source->for_misses, source->config, source->cancel_fd, error));
+    return wr_postgres_store_create(&source->for_changes, source->config, source->cancel_fd, error);
 }
 
 wr_status wr_cache_create_sql(wr_cache **out, const wr_config *config, const wr_cache_options *options,

@@ -73,6 +73,26 @@ static void a_revoked_partition_takes_only_its_own_keys_along(void **state) {
     assert_int_equal(cache_stats().loads, 10);
 }
 
+static void among_many_partitions_a_revoke_makes_no_other_load_again(void **state) {
+    (void)state;
+    enum { MANY = 200 };
+    start_driven((wr_cache_options){.refresh_ms = REFRESH_MS}, "");
+    stop_driver(NULL);
+    wr_config *config = config_of("");
+    wr_processor processor = {.version = WR_PROCESSOR_VERSION, .record = add_amounts};
+    assert_ok(wr_driver_create(&driver, config, &processor, MANY, START_MS, NULL));
+    wr_config_destroy(config);
+    for (int i = 0; i < MANY; i++) assert_ok(wr_driver_assign(driver, i));
+    for (int i = 0; i < MANY; i++) assert_ok(feed_key(i, i, START_MS));
+    for (int i = 0; i < MANY / 2; i++) assert_ok(wr_driver_revoke(driver, i));
+    for (int i = MANY / 2; i < MANY; i++) assert_ok(feed_key(i, i, START_MS));
+    assert_int_equal(cache_stats().loads, MANY);
+    wr_cache_tend(cache, START_MS + REFRESH_MS);
+    assert_int_equal(cache_stats().keys, MANY / 2);
+    for (int i = MANY / 2; i < MANY; i++) assert_ok(wr_driver_revoke(driver, i));
+    assert_int_equal(cache_stats().keys, 0);
+}
+
 static void the_driver_takes_no_record_that_it_cannot_look_up(void **state) {
     (void)state;
     start_driven((wr_cache_options){0}, "");
@@ -167,19 +187,20 @@ static void a_look_ahead_finds_keys_again_after_an_outage(void **state) {
     assert_stored(100, 99 * 50);
 }
 
-static void a_key_that_cannot_be_parsed_holds_its_record_and_stops_no_refresh(void **state) {
+static void a_value_that_cannot_be_parsed_makes_dead_letters_until_it_is_mended(void **state) {
     (void)state;
-    start_holding((wr_cache_options){.batch_keys = 1, .refresh_ms = 1000}, "");
-    assert_int_equal(total_at(1, START_MS), 1);
-    put_for_ever(1, 2);
+    start_holding((wr_cache_options){.refresh_ms = REFRESH_MS}, "");
     put_for_ever(5, -1);
+    for (int key = 5; key <= 7; key++) arrive(key);
+    load_and_resume(0);
     arrive(5);
-    for (int ms = 0; ms < 3000; ms += 100) load_and_resume(ms);
-    assert_int_equal(total_at(1, START_MS), 2);
-    assert_int_equal(stats().records, 1);
+    load_and_resume(1000);
+    assert_int_equal(stats().rejects, 2);
+    assert_int_equal(cache_stats().loads, 1);
     put_for_ever(5, 50);
-    load_and_resume(4000);
-    assert_stored(1, 50);
+    load_and_resume(REFRESH_MS);
+    arrive(5);
+    assert_stored(3, 6 + 7 + 50);
 }
 
 static void a_cache_too_small_for_one_records_keys_still_serves_it(void **state) {
@@ -299,11 +320,12 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         CACHE_TEST(a_lookup_is_as_of_the_events_time),
         CACHE_TEST(a_revoked_partition_takes_only_its_own_keys_along),
+        CACHE_TEST(among_many_partitions_a_revoke_makes_no_other_load_again),
         CACHE_TEST(the_driver_takes_no_record_that_it_cannot_look_up),
         CACHE_TEST(held_records_load_in_one_batch_and_delay_no_other_partition),
         CACHE_TEST(held_records_keep_their_own_headers),
         CACHE_TEST(a_look_ahead_finds_keys_again_after_an_outage),
-        CACHE_TEST(a_key_that_cannot_be_parsed_holds_its_record_and_stops_no_refresh),
+        CACHE_TEST(a_value_that_cannot_be_parsed_makes_dead_letters_until_it_is_mended),
         CACHE_TEST(a_cache_too_small_for_one_records_keys_still_serves_it),
         CACHE_TEST(reading_pauses_at_the_bound_and_goes_on_after_the_held_records),
         CACHE_TEST(held_records_stop_at_the_write_budget),

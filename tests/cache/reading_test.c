@@ -104,12 +104,13 @@ static void a_bad_key_or_value_spoils_no_other(void **state) {
     put_for_ever(2, -1);
     wr_cache_prefetch(reader, key_of(-1));
     load_keys(100);
-    assert_int_equal(try_get(-1, 0), WR_FAILED);
-    assert_int_equal(try_get(2, 0), WR_FAILED);
+    assert_int_equal(try_get(-1, 0), WR_BAD_RECORD);
+    assert_int_equal(try_get(2, 0), WR_BAD_RECORD);
     for (int key = 3; key < 100; key++) assert_ok(try_get(key, 0));
     put_for_ever(1, -1);
     put_for_ever(2, 20);
     wr_cache_invalidate(cache, key_of(1));
+    wr_cache_invalidate(cache, key_of(2));
     wr_cache_tend(cache, START_MS + 1000);
     assert_int_equal(total_at(1, START_MS), 10);
     assert_int_equal(total_at(2, START_MS), 20);
@@ -142,7 +143,7 @@ static void a_value_lasts_until_it_is_released(void **state) {
     change_the_first_key();
     wr_cache_tend(cache, START_MS);
     assert_int_equal(shelf.objects, 4);
-    assert_string_equal(value->entries[0].bytes.data, "1");
+    assert_int_equal(*(const int64_t *)value->entries[0].object, 1);
     wr_cache_release(reader);
     wr_cache_tend(cache, START_MS);
     assert_int_equal(shelf.objects, 2);

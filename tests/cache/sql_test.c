@@ -116,7 +116,23 @@ static void changes_load_once_and_only_what_is_cached(void **state) {
     assert_value("10", "born;");
     assert_int_equal(stats().keys, 2);
     assert_int_equal(stats().refreshes, 1);
-    assert_int_equal(stats().polls, 4);
+    assert_int_equal(stats().polls, 3);
+}
+
+/* The one wait here is that for the transaction to outlast the 5 seconds that every poll looks back. */
+static void a_change_arrives_however_long_its_transaction_took(void **state) {
+    (void)state;
+    execute("CREATE TABLE t AS SELECT 1 AS k, 'old' AS v, now() - interval '1 day' AS at");
+    open_cache("SELECT k, v FROM t WHERE k = ANY($1)", "SELECT k, at FROM t WHERE at >= $1");
+    assert_value("1", "old;");
+    PGconn *slow = another_connection();
+    assert_string_equal(ask_on(slow, "BEGIN; SELECT pg_sleep(5.3); UPDATE t SET v = 'new', at = now()"), "");
+    tend();
+    assert_value("1", "old;");
+    assert_string_equal(ask_on(slow, "COMMIT"), "");
+    tend();
+    assert_value("1", "new;");
+    assert_int_equal(stats().failures, 0);
 }
 
 static void a_lost_connection_fails_no_miss_and_a_lost_table_no_hit(void **state) {
@@ -162,6 +178,7 @@ int main(void) {
         SQL_TEST(a_row_that_breaks_the_query_fails_its_key_alone),
         SQL_TEST(periods_come_from_timestamps),
         SQL_TEST(changes_load_once_and_only_what_is_cached),
+        SQL_TEST(a_change_arrives_however_long_its_transaction_took),
         SQL_TEST(a_lost_connection_fails_no_miss_and_a_lost_table_no_hit),
         SQL_TEST(a_query_of_the_wrong_shape_is_explained),
     };

@@ -58,17 +58,23 @@ static void concurrent_misses_make_one_load(void **state) {
     assert_int_equal(shelf.keys_asked, 1);
 }
 
-static void hits_do_not_wait_for_a_refresh(void **state) {
+static void stick_once(void) {
+    if (!has_stuck) stick();
+}
+
+static void neither_hits_nor_misses_wait_for_a_refresh(void **state) {
     (void)state;
     open_cache((wr_cache_options){.refresh_ms = DAY_MS});
     put_for_ever(1, 10);
-    shelf.after_reading = stick;
+    put_for_ever(2, 20);
+    shelf.after_reading = stick_once;
     assert_int_equal(total_at(1, START_MS), 10);
     has_stuck = false;
     is_stuck = true;
     shelf.rows[1][0].amount = 11;
     wr_cache_invalidate(cache, key_of(1));
     AWAIT(has_stuck);
+    assert_int_equal(total_at(2, START_MS), 20);
     assert_int_equal(total_at(1, START_MS), 10);
     is_stuck = false;
     AWAIT(total_at(1, START_MS) == 11);
@@ -119,7 +125,7 @@ static void values_stay_whole_through_changes_refreshes_and_evictions(void **sta
 int main(void) {
     const struct CMUnitTest tests[] = {
         CACHE_TEST(concurrent_misses_make_one_load),
-        CACHE_TEST(hits_do_not_wait_for_a_refresh),
+        CACHE_TEST(neither_hits_nor_misses_wait_for_a_refresh),
         CACHE_TEST(values_stay_whole_through_changes_refreshes_and_evictions),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
