@@ -11,12 +11,17 @@ typedef struct visit {
 } visit;
 
 /* Everyone passes all tests but the last, which half do. Pages of one audience have equal tests. */
+static json_t *create_condition(int from_last, int audience) {
+    if (from_last == 0) return json_pack("{sssi}", "attribute", "group", "below", 5);
+    if (from_last % 2) return json_pack("{sssi}", "attribute", "age", "below", 100 + audience + from_last);
+    return json_pack("{sss[oo]}", "attribute", "country", "not_in", json_sprintf("X%d", audience),
+                     json_sprintf("Y%d", from_last));
+}
+
 static tree *create_page(segment_table *table, int depth, int audience) {
     json_t *rules = json_array();
     for (int i = 0; i < depth; i++) {
-        json_t *condition = i == 0
-                                ? json_pack("{sssi}", "attribute", "group", "below", 5)
-                                : json_pack("{sssi}", "attribute", "age", "is_not", 100 + audience * 50 + i);
+        json_t *condition = create_condition(i, audience);
         json_t *next = i == 0 ? json_string("yes") : json_integer(i - 1);
         json_array_append_new(rules, json_pack("{sososs}", "if", condition, "then", next, "else", "no"));
     }

@@ -4,13 +4,13 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-enum { NUMBER = 1, EXACT_DIGITS = 15 };
+enum { EXACT_DIGITS = 15 };
 
 const char *const comparison_names[] = {"is",      "is_not", "in",    "not_in", "at_least",
                                         "at_most", "above",  "below", NULL};
 
 static uint64_t pack_name(const char *name) {
-    return XXH3_64bits(name, strlen(name)) & ~(uint64_t)NUMBER;
+    return XXH3_64bits(name, strlen(name)) & ~(uint64_t)IS_NUMBER;
 }
 
 /* Exports often quote numbers. "007" and "1.10" stay text, since a number would not be spelt so. */
@@ -22,13 +22,15 @@ static bool spells_whole_number(const char *text) {
 }
 
 static fact pack_value(uint64_t name, const json_t *value) {
+    /* Only a row that `load` did not write can hold these. They belong to no attribute. */
+    if (json_is_null(value) || json_is_object(value) || json_is_array(value)) return (fact){0};
     if (json_is_boolean(value)) return (fact){name, json_is_true(value) + 1};
     const char *text = json_string_value(value);
     if (text && !spells_whole_number(text)) return (fact){name, XXH3_64bits(text, strlen(text))};
     double number = text ? strtod(text, NULL) : json_number_value(value) + 0.0; /* -0 becomes 0 */
-    fact packed = {.name = name | NUMBER};
-    memcpy(&packed.value, &number, sizeof number);
-    return packed;
+    uint64_t bits;
+    memcpy(&bits, &number, sizeof bits);
+    return (fact){name | IS_NUMBER, number < 0 ? ~bits : bits | UINT64_C(1) << 63};
 }
 
 static size_t count_values(const json_t *value) {
@@ -56,7 +58,7 @@ void pack_facts(fact *out, json_t *attributes) {
     }
 }
 
-static int compare_words(const void *left, const void *right) {
+int compare_words(const void *left, const void *right) {
     uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
     return (a > b) - (a < b);
 }
@@ -74,33 +76,4 @@ size_t pack_test(test *out, const json_t *condition) {
         qsort(out->values, count, sizeof *out->values, compare_words);
     }
     return sizeof *out + count * sizeof *out->values;
-}
-
-static bool matches(const test *wanted, fact held) {
-    if (wanted->comparison <= NOT_IN)
-        return bsearch(&held.value, wanted->values, wanted->value_count, sizeof held.value, compare_words);
-    if (!(held.name & NUMBER)) return false;
-    double number, bound;
-    memcpy(&number, &held.value, sizeof number);
-    memcpy(&bound, wanted->values, sizeof bound);
-    switch (wanted->comparison) {
-    case AT_LEAST:
-        return number >= bound;
-    case AT_MOST:
-        return number <= bound;
-    case ABOVE:
-        return number > bound;
-    default:
-        return number < bound;
-    }
-}
-
-bool test_passes(const test *wanted, const fact *facts, size_t count) {
-    bool negated = wanted->comparison == IS_NOT || wanted->comparison == NOT_IN, present = false;
-    for (const fact *held = facts; held < facts + count; held++) {
-        if ((held->name & ~(uint64_t)NUMBER) != wanted->name) continue;
-        if (matches(wanted, *held)) return !negated;
-        present = true;
-    }
-    return negated && present;
 }

@@ -10,11 +10,15 @@ typedef enum comparison { IS, IS_NOT, IN, NOT_IN, AT_LEAST, AT_MOST, ABOVE, BELO
 /* As a rule spells them. NULL ends the list. */
 extern const char *const comparison_names[];
 
+enum { IS_NUMBER = 1 };
+
 /* One value of one attribute. A list gives a fact for each element. */
 typedef struct fact {
-    uint64_t name; /* the lowest bit tells that the value is a number */
-    uint64_t value;
+    uint64_t name;  /* with the bit IS_NUMBER */
+    uint64_t value; /* numbers keep their order */
 } fact;
+
+int compare_words(const void *left, const void *right);
 
 size_t count_facts(json_t *attributes);
 void pack_facts(fact *out, json_t *attributes);
@@ -33,8 +37,5 @@ size_t pack_test(test *out, const json_t *condition);
 static inline const test *test_after(const test *before) {
     return (const test *)(before->values + before->value_count);
 }
-
-/* No test passes on an attribute that is missing. */
-bool test_passes(const test *wanted, const fact *facts, size_t count);
 
 #endif

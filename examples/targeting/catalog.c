@@ -1,8 +1,8 @@
 #include "targeting/catalog.h"
 
+#include "common/postgres.h"
 #include "common/program.h"
 #include "common/run.h"
-#include "targeting/database.h"
 #include "targeting/fields.h"
 #include "targeting/page_lookup.h"
 
@@ -12,10 +12,7 @@
 /* Changes come by polling. Refreshing catches only those that left updated_at alone. */
 enum { USER_REFRESH_MS = 60 * 60 * 1000, PRELOAD_WAIT_MS = 1000 };
 
-#define CHANGES_SQL(table)                                                                                   \
-    "SELECT id, updated_at FROM " table " WHERE updated_at >= $1 UNION ALL "                                 \
-    "SELECT id, ended_at FROM targeting.loads, "                                                             \
-    "LATERAL (SELECT id FROM " table " WHERE updated_at = started_at OFFSET 0) loaded WHERE ended_at >= $1"
+#define CHANGES_SQL(table) "SELECT id, updated_at FROM " table " WHERE updated_at >= $1"
 
 int64_t epoch_ms(void) {
     struct timespec now;
@@ -67,14 +64,11 @@ static void free_user(void *who, void *segments) {
 }
 
 static void require_schema(const wr_config *config) {
-    PGconn *connection = connect_to_postgres(config);
-    if (PQstatus(connection) != CONNECTION_OK) die(EXIT_FAILURE, "Postgres: %s", PQerrorMessage(connection));
-    PGresult *found = PQexec(connection, "SELECT FROM targeting.pages LIMIT 0");
-    if (PQresultStatus(found) != PGRES_TUPLES_OK)
-        die(EXIT_FAILURE, "cannot read the pages; has the command 'load' run on this database? %s",
-            PQerrorMessage(connection));
-    PQclear(found);
-    PQfinish(connection);
+    postgres database = {.config = config};
+    char *found = postgres_value(&database, "SELECT to_regclass('targeting.pages')", NULL);
+    if (!found) die(EXIT_FAILURE, "there are no pages; has the command 'load' run on this database?");
+    free(found);
+    postgres_close(&database);
 }
 
 void catalog_open(catalog *out, const wr_config *config) {
@@ -116,6 +110,7 @@ static bool preload_batch(wr_cache *cache, wr_cache_reader *reader, const PGresu
         const wr_cache_value *value;
         status = wr_cache_get(reader, wr_str(PQgetvalue(ids, i, 0)), epoch_ms(), PRELOAD_WAIT_MS, &value);
         wr_cache_release(reader);
+        if (status == WR_BAD_RECORD) status = WR_OK; /* the others are still worth having */
         i += status == WR_OK;
     }
     wr_cache_stats stats;
@@ -123,14 +118,14 @@ static bool preload_batch(wr_cache *cache, wr_cache_reader *reader, const PGresu
     return count > 0 && status == WR_OK && stats.evictions == 0 && !await_stop(0);
 }
 
-static size_t preload(wr_cache *cache, PGconn *connection, const char *ids_after) {
+static size_t preload(wr_cache *cache, postgres *database, const char *ids_after) {
     wr_cache_reader *reader;
     check(wr_cache_reader_create(&reader, cache, NULL, NULL), NULL);
     size_t count = 0;
     PGresult *ids = NULL;
     do {
         const char *last = ids ? PQgetvalue(ids, PQntuples(ids) - 1, 0) : "";
-        PGresult *next = PQexecParams(connection, ids_after, 1, NULL, &last, NULL, NULL, 0);
+        PGresult *next = postgres_try(database, ids_after, PARAMETERS(last));
         PQclear(ids);
         ids = next;
         count += (size_t)PQntuples(ids);
@@ -145,11 +140,10 @@ static size_t preload(wr_cache *cache, PGconn *connection, const char *ids_after
 
 /* After a failure here, requests load what they need. */
 void catalog_preload(catalog *all, const wr_config *config) {
-    PGconn *connection = connect_to_postgres(config);
-    PQclear(PQexec(connection, "SET statement_timeout = '10s'"));
-    size_t pages = preload(all->pages, connection, IDS_SQL("targeting.pages", "record"));
-    size_t users = preload(all->users, connection, IDS_SQL("targeting.users", "attributes"));
-    PQfinish(connection);
+    postgres database = {.config = config};
+    size_t pages = preload(all->pages, &database, IDS_SQL("targeting.pages", "record"));
+    size_t users = preload(all->users, &database, IDS_SQL("targeting.users", "attributes"));
+    postgres_close(&database);
     say("preloaded pages: %zu, users: %zu", pages, users);
 }
 

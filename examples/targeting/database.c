@@ -31,7 +31,7 @@ static PGresult *run(database *to, const char *sql) {
     return checked(to, PQexec(to->connection, sql));
 }
 
-PGconn *connect_to_postgres(const wr_config *config) {
+static PGconn *connect_to_postgres(const wr_config *config) {
     wr_error error;
     check(wr_config_check_postgres(config, &error), &error);
     const char *names[] = {"connect_timeout", "dbname", "client_encoding", NULL};

@@ -15,9 +15,6 @@ typedef struct database {
     json_t *times; /* spelling to milliseconds, since many rules share an instant */
 } database;
 
-/* The connection may have failed. Exits if the setting `postgres` is malformed. */
-PGconn *connect_to_postgres(const wr_config *config);
-
 /* Waits for any other load to end, and creates the schema if need be. */
 database database_begin(const wr_config *config);
 

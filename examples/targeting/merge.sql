@@ -29,6 +29,3 @@ SELECT id, body - 'delete' FROM staged WHERE kind = 'user' ORDER BY id
 DO $$ BEGIN
     IF (SELECT count(*) FROM staged) > 10000 THEN ANALYZE targeting.pages, targeting.users; END IF;
 END $$;
-
-DELETE FROM targeting.loads WHERE ended_at < now() - interval '1 day';
-INSERT INTO targeting.loads VALUES (clock_timestamp(), now());

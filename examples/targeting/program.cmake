@@ -14,7 +14,7 @@ file(CONFIGURE OUTPUT generated/targeting_sql.c CONTENT "@embedded@" @ONLY)
 
 # A library, for the tests and benchmarks too. The linker takes from it only what a program lacks.
 file(GLOB sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.c)
-add_library(targeting STATIC ${sources} produce/input.c produce/json.c
+add_library(targeting STATIC ${sources} common/postgres.c produce/input.c produce/json.c
             ${CMAKE_CURRENT_BINARY_DIR}/generated/targeting_sql.c)
 target_include_directories(targeting SYSTEM PRIVATE ${XXHASH_INCLUDE_DIRS})
 target_link_libraries(targeting PUBLIC program_http PkgConfig::JANSSON PkgConfig::WINDROW_CORE m)

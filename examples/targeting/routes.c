@@ -18,7 +18,7 @@ static bool answer_decision(const question *asked, catalog_reader *reader, bool 
     const tree *page;
     user *who;
     wr_status user_status = catalog_user(reader, asked->subject, now_ms, &who);
-    __builtin_prefetch(who, 1); /* it comes from memory while the page is found */
+    user_prefetch(who); /* it comes from memory while the page is found */
     wr_status page_status = catalog_page(reader, asked->page, now_ms, &page);
     if (!page && (page_status != WR_RETRY || is_last_chance)) return refuse_page(asked->request, page_status);
     if (!page || (user_status == WR_RETRY && !is_last_chance)) return false;

@@ -1,11 +1,13 @@
 SET LOCAL client_min_messages = warning;
 SET LOCAL timezone = 'UTC';
 SET LOCAL work_mem = '64MB';
-SELECT pg_advisory_xact_lock(hashtext('windrow-targeting load'));
 
 CREATE TEMP TABLE staged (
     kind text, id text COLLATE "C", body jsonb, file text, line bigint, "column" bigint
 ) ON COMMIT DROP;
+
+-- After the first write, by which servers under another role learn when this transaction began.
+SELECT pg_advisory_xact_lock(hashtext('windrow-targeting load'));
 
 DO $schema$ BEGIN
 IF to_regclass('targeting.pages') IS NOT NULL THEN RETURN; END IF;
@@ -26,9 +28,6 @@ CREATE TABLE targeting.users (
 );
 CREATE INDEX ON targeting.pages (updated_at);
 CREATE INDEX ON targeting.users (updated_at);
-
--- A load's rows bear its start, but show only at its end, which may be much later.
-CREATE TABLE targeting.loads (ended_at timestamptz PRIMARY KEY, started_at timestamptz NOT NULL);
 
 -- In PL/pgSQL, because windrow.metrics need not exist yet.
 CREATE FUNCTION targeting.click_through(

@@ -7,6 +7,7 @@ enum { OUTCOME_BITS = 8, INLINE_SLOTS = 4, MAX_SLOTS = 1 << 14 };
 
 struct segment {
     uint64_t id; /* never used again, so that no memo can answer for other tests */
+    chain_table *table;
     unsigned count, holders;
     size_t size;
     const test *tests;
@@ -33,6 +34,10 @@ segment *segment_acquire(segment_table *table, const test *tests, size_t size, u
     pthread_mutex_lock(&table->lock);
     segment **found = tsearch(fresh, &table->by_tests, compare_segments);
     segment *chain = found ? *found : NULL;
+    if (chain == fresh && !(chain->table = chain_table_create(tests, count))) {
+        tdelete(chain, &table->by_tests, compare_segments);
+        chain = NULL;
+    }
     if (chain && chain->holders++ == 0) chain->id = ++table->last_id;
     pthread_mutex_unlock(&table->lock);
     if (chain != fresh) free(fresh);
@@ -44,6 +49,7 @@ void segment_release(segment_table *table, segment *chain) {
     pthread_mutex_lock(&table->lock);
     if (--chain->holders == 0) {
         tdelete(chain, &table->by_tests, compare_segments);
+        free(chain->table);
         free(chain);
     }
     pthread_mutex_unlock(&table->lock);
@@ -74,11 +80,7 @@ void user_destroy(segment_table *table, user *who) {
 }
 
 static unsigned work_out(const segment *chain, const user *who) {
-    unsigned index = 0;
-    for (const test *next = chain->tests; index < chain->count; next = test_after(next), index++) {
-        if (test_passes(next, who->facts, who->fact_count) != next->chain_goes_on_if) break;
-    }
-    return index;
+    return chain_exit(chain->table, who->facts, who->fact_count);
 }
 
 /* The slot that holds `id`, or the empty one where it belongs. */

@@ -3,12 +3,10 @@
 #ifndef EXAMPLES_TARGETING_SEGMENTS_H
 #define EXAMPLES_TARGETING_SEGMENTS_H
 
-#include "targeting/attributes.h"
+#include "targeting/chain.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
-
-enum { MAX_SEGMENT_TESTS = 255 };
 
 /* All the segments in use. It outlives them and the users. Any thread. */
 typedef struct segment_table {
@@ -32,6 +30,13 @@ void segment_release(segment_table *table, segment *chain);
 /* NULL when out of memory. Changed attributes make a new user, which remembers nothing. */
 user *user_create(json_t *attributes, size_t *size);
 void user_destroy(segment_table *table, user *who);
+
+/* Its memo and first facts. Accepts NULL. */
+static inline void user_prefetch(const user *who) {
+    if (!who) return;
+    __builtin_prefetch(who, 1);
+    __builtin_prefetch((const char *)who + 64);
+}
 
 /* The index of the test at which `who` leaves the chain, or the number of tests. Never waits. */
 unsigned segment_outcome(segment_table *table, const segment *chain, user *who);

@@ -116,7 +116,7 @@ static unsigned find_chain(chain_link *links, const rule *rules, branch at) {
         const branch *next = rules[at].by_outcome;
         bool outcome = audience ? next[1] != way_out : height_of(rules, next[1]) >= height_of(rules, next[0]);
         links[count++] = (chain_link){&rules[at], outcome};
-        if (count == MAX_SEGMENT_TESTS || next[outcome] < 0) return count;
+        if (count == MAX_CHAIN_TESTS || next[outcome] < 0) return count;
         if (audience ? outcome_joining(rules, at, way_out) < 0
                      : starts_audience(rules, next[outcome], &unused))
             return count;
@@ -125,7 +125,7 @@ static unsigned find_chain(chain_link *links, const rule *rules, branch at) {
 }
 
 static bool add_step(tree *page, const rule *rules, branch first, bool *is_exit) {
-    chain_link links[MAX_SEGMENT_TESTS];
+    chain_link links[MAX_CHAIN_TESTS];
     unsigned count = find_chain(links, rules, first);
     size_t size = 0;
     for (unsigned i = 0; i < count; i++) size += pack_test(NULL, links[i].at->condition);

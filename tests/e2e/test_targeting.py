@@ -4,52 +4,11 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
-from http.client import HTTPConnection
-from urllib.parse import urlencode
 
 import psycopg
 import pytest
-from harness import PATIENCE_S, ROOT
-
-
-class Portal:
-    def __init__(self, pipeline):
-        self.pipeline = pipeline
-        self.load(**json.loads((ROOT / "examples/targeting/sample.json").read_text()))
-
-    def load(self, **lists):
-        path = self.pipeline.log_folder / "portal.json"
-        path.write_text(json.dumps(lists))
-        self.pipeline.launch("windrow-targeting", "load", "--postgres", self.pipeline.postgres, path).wait()
-
-    def serve(self, *options, max_wait_ms=600_000, topic_config=None):
-        pipeline = self.pipeline
-        pipeline.create_topic(4, topic_config)
-        address = ["--postgres", pipeline.postgres, "--brokers", pipeline.brokers, "--topic", pipeline.name]
-        patience = ["--max-wait-ms", max_wait_ms, "--set", "start_timeout=60s"]
-        self.server = pipeline.launch(
-            "windrow-targeting", "serve", *address, *patience, "--listen", 0, *options
-        )
-        pipeline.wait_until(
-            lambda: ("listening" if "--no-preload" in options else "preloaded") in self.server.log
-        )
-        self.address = re.search(r"listening on http://(\S+)", self.server.log)[1]
-
-    def ask(self, path, method="GET", **parameters):
-        connection = HTTPConnection(self.address, timeout=PATIENCE_S)
-        try:
-            connection.request(method, f"{path}?{urlencode(parameters)}")
-            response = connection.getresponse()
-            response.body = response.read()
-            return response
-        finally:
-            connection.close()
-
-    def decide(self, page, user=""):
-        return json.loads(self.ask("/decide", page=page, user=user).body)["content_id"]
-
-    def stats(self):
-        return json.loads(self.ask("/stats").body)
+from harness import read_topic
+from portal import Portal
 
 
 @pytest.fixture
@@ -181,6 +140,30 @@ def test_impressions_that_kafka_refuses_are_counted_and_reported(pipeline, porta
     pipeline.wait_until(lambda: "impressions, 25 since the start" in portal.server.log)
     assert portal.stats()["impressions"] == {"counted": 25, "sent": 0, "lost": 25}
     assert "impressions: 25 counted, 0 sent to Kafka, 25 lost" in portal.server.stop()
+
+
+def test_a_hot_page_is_spread_over_the_partitions_and_counted_in_full(pipeline, portal):
+    portal.serve()
+    views = 0
+
+    def is_spread():
+        nonlocal views
+        views += portal.flood("/decide?page=home&user=u1", 2000)
+        return len({record.partition() for record in read_topic(pipeline.brokers, pipeline.name)}) == 4
+
+    pipeline.wait_until(is_spread)
+    portal.server.stop()
+    pipeline.run_to_end(format="protobuf")
+    stored = pipeline.query("select content, impressions from targeting.click_through(%s)", pipeline.name)
+    assert stored == [("upgrade", views)]
+
+
+def test_a_user_that_cannot_be_read_spoils_no_other(pipeline, portal):
+    pipeline.database.execute("""insert into targeting.users values ('a', '{"age": 1e999}')""")
+    pipeline.database.execute("insert into targeting.users select 'v' || generate_series(1, 1500), '{}'")
+    portal.serve()
+    assert portal.stats()["users"]["keys"] == 1504
+    assert "Windrow-Fallback" in portal.ask("/decide", page="home", user="a").headers
 
 
 def test_serving_before_any_load_names_the_cause(pipeline):

@@ -58,7 +58,7 @@ static json_t *random_branch(uint64_t *seed, size_t below) {
 /* Runs of tests with one way out, lists of alternatives and shared branches. A guide's own outcomes lead
  * down the spine, so that some users reach the very end. */
 static json_t *random_page(uint64_t *seed, const json_t *guide) {
-    size_t count = next_random(seed) % (next_random(seed) % 16 ? 24 : 3 * MAX_SEGMENT_TESTS);
+    size_t count = next_random(seed) % (next_random(seed) % 16 ? 24 : 3 * MAX_CHAIN_TESTS);
     uint64_t run_length = 1U << next_random(seed) % 12;
     json_t *rules = json_array();
     json_auto_t *way_out = random_branch(seed, 0);
@@ -158,6 +158,17 @@ static void a_chain_is_worked_out_once_for_a_user_on_all_pages(void **state) {
     }
 }
 
+static void a_null_or_nested_value_is_no_number(void **state) {
+    (void)state;
+    segment_table table = SEGMENT_TABLE(MEMO_BYTES);
+    json_auto_t *attributes = json_loads("{\"age\": [null, {}, [7]]}", 0, NULL);
+    user *who = user_create(attributes, &(size_t){0});
+    tree *page = chain_page(&table, 1, 0, true);
+    assert_true(shows(page, who, "0"));
+    tree_destroy(page);
+    user_destroy(&table, who);
+}
+
 typedef struct crowd {
     tree *pages[100];
     user *who;
@@ -190,6 +201,7 @@ int main(void) {
         cmocka_unit_test(segments_decide_as_the_plain_tree),
         cmocka_unit_test(segments_decide_as_the_plain_tree_with_little_memory),
         cmocka_unit_test(a_chain_is_worked_out_once_for_a_user_on_all_pages),
+        cmocka_unit_test(a_null_or_nested_value_is_no_number),
         cmocka_unit_test(threads_share_a_user_whose_memo_keeps_changing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

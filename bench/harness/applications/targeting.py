@@ -225,11 +225,10 @@ def depth(lab: Lab, plan: Plan, results: Results) -> None:
         for kind in kinds * plan.repeats:
             figures = server.timed("/decide", kind, max(plan.seconds // 4, 1))
             results.entry("targeting-depth", f"{DEPTHS[kind]} deep", describe(plan)).add(figures)
-    alone = run_to_end(
-        [program("bench-targeting-depth"), str(plan.sized(USERS)), str(plan.sized(10_000_000))]
-    )
-    for subject, measure, value in alone.samples():
-        results.entry("targeting-depth", subject, describe(plan)).add({measure: value})
+    alone = [program("bench-targeting-depth"), str(plan.sized(USERS)), str(plan.sized(5_000_000))]
+    for _ in range(plan.repeats):
+        for subject, measure, value in run_to_end(alone).samples():
+            results.entry("targeting-depth", subject, describe(plan)).add({measure: value})
 
 
 SUITES = {"targeting-rate": rate, "targeting-change": change, "targeting-depth": depth}
@@ -258,3 +257,10 @@ def targets(results: Results) -> Iterator[Target]:
         by_depth("50 deep", CPU) / by_depth("3 deep", CPU),
         at_most=1.5,
     )
+    for measure in ("ns, from empty memos", "ns, same visits again"):
+        ratios = [
+            by_depth(f"50 deep, {audiences} audiences, alone", measure)
+            / by_depth(f"3 deep, {audiences} audiences, alone", measure)
+            for audiences in (AUDIENCES, PAGES)
+        ]
+        yield Target(f"targeting: the decision alone, 50 deep over 3 ({measure})", max(ratios), at_most=1.5)
