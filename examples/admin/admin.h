@@ -6,8 +6,6 @@
 #include "common/commands.h"
 #include "common/postgres.h"
 
-#include <windrow/admin.h>
-
 extern const program_command status_command, query_command, dead_letters_command, migrate_command,
     resume_command, prune_command, drop_command;
 

@@ -4,7 +4,6 @@
 
 #include <poll.h>
 #include <stdlib.h>
-#include <windrow/admin.h>
 
 enum { RETRY_AFTER_MS = 100 };
 

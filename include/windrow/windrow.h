@@ -2,6 +2,7 @@
 #ifndef WINDROW_WINDROW_H
 #define WINDROW_WINDROW_H
 
+#include <windrow/admin.h>
 #include <windrow/base.h>
 #include <windrow/cache.h>
 #include <windrow/config.h>

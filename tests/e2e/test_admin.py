@@ -245,6 +245,20 @@ def test_migrate_is_repeatable_and_leaves_a_newer_schema_alone(pipeline):
         assert "upgrade the program" in admin(pipeline, *arguments, status=1)
 
 
+def test_migrate_upgrades_an_older_schema(pipeline):
+    *older, newest = sorted((ROOT / "lib/postgres/sql").glob("*.sql"))
+    version = older[-1].name.split("_")[0]
+    pipeline.database.execute(
+        f"create schema windrow; create table windrow.schema_version as select {version} as version;"
+        + "".join(path.read_text() for path in older)
+    )
+    assert "run windrow-admin migrate" in admin(pipeline, "status", status=1)
+    missing = admin(pipeline, "migrate", "--print")
+    assert newest.read_text() in missing and older[-1].read_text() not in missing
+    assert f"from version {version}" in admin(pipeline, "migrate")
+    assert status_of(pipeline) == []
+
+
 @pytest.fixture
 def role(pipeline):
     pipeline.database.execute(f"create role {pipeline.name} login password 'secret'")

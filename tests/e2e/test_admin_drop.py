@@ -21,6 +21,10 @@ def drop(pipeline, *options, name=None, status=0):
     return admin(pipeline, *drop_options(pipeline, name), *options, status=status)
 
 
+def launch_drop(pipeline):
+    return pipeline.launch("windrow-admin", *drop_options(pipeline), "--yes", "--postgres", pipeline.postgres)
+
+
 def contents(pipeline):
     """Every row of every table in the schema, so that a new table cannot be forgotten."""
     tables = pipeline.query("select tablename from pg_tables where schemaname = 'windrow'")
@@ -78,7 +82,12 @@ def test_drop_removes_all_of_one_pipeline_and_nothing_of_another(pipeline):
 
     assert "--yes" in drop(pipeline, status=1)
     assert contents(pipeline) == both and group_offsets(pipeline, pipeline.name) == offsets == [2]
-    plan = drop(pipeline, "--yes")
+    with psycopg.connect(pipeline.postgres) as reader:
+        reader.execute("select from windrow.window_rows")
+        dropping = launch_drop(pipeline)
+        pipeline.wait_until(lambda: waiters(pipeline) == 1)
+        assert pipeline.updates() == 4, "others go on while it waits for the shelves, and see no half of it"
+    plan = dropping.wait()
     assert "rows of metrics: 2\n" in plan and "never sent: 1\n" in plan and "tombstones: 1\n" in plan
     assert contents(pipeline) == before
     assert group_offsets(pipeline, pipeline.name) == [] and group_offsets(pipeline, other) == offsets
@@ -131,9 +140,7 @@ def test_a_start_during_the_drop_waits_and_begins_anew(pipeline):
     wait_until_stopped(pipeline)
     with psycopg.connect(pipeline.postgres) as obstacle:
         obstacle.execute("lock windrow.gaps in share mode")
-        dropping = pipeline.launch(
-            "windrow-admin", *drop_options(pipeline), "--yes", "--postgres", pipeline.postgres
-        )
+        dropping = launch_drop(pipeline)
         pipeline.wait_until(lambda: waiters(pipeline) == 1)
         starting = pipeline.start("--until-end", "--set", "start_timeout=60s")
         pipeline.wait_until(lambda: waiters(pipeline) >= 2)

@@ -58,7 +58,7 @@ END $$;
 
 -- All or nothing; false if there was activity since `seen`. It runs as the schema's owner, to drop shelves.
 CREATE FUNCTION windrow.drop_pipeline(pipeline_name text, seen text) RETURNS boolean
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '5s' AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     each text;
     shelf_tables text;
@@ -78,6 +78,7 @@ BEGIN
     END LOOP;
     IF shelf_tables IS NOT NULL THEN
         PERFORM windrow.lock_window_rows();
+        SET LOCAL lock_timeout = '5s'; -- long enough for a vacuum to give way
         EXECUTE 'DROP TABLE ' || shelf_tables;
     END IF;
     RETURN true;
