@@ -272,7 +272,7 @@ def test_printed_sql_and_the_documented_grants_suffice(pipeline, role):
     run(psql, input=script)
     upgrade = run([BIN / "windrow-admin", "migrate", "--print", "--from", "80"])
     assert "for a schema of version 80" in run(psql, 3, input=upgrade)
-    manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    manual = (ROOT / "docs/operating.md").read_text()
     grants = re.findall(r"^(GRANT .* SCHEMA windrow TO )engine\b", manual, re.MULTILINE)
     run(psql, input="".join(f"{grant}{role};" for grant in grants))
 

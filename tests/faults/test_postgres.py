@@ -138,7 +138,7 @@ def test_pgbouncer_in_transaction_mode(drill, folder, cleanup):
 def test_roles_with_only_the_documented_grants(drill):
     drill.begin()
     drill.fleet.pop("process0").stop()
-    grants = "\n".join(re.findall("^GRANT .*", (ROOT / "docs/sql.md").read_text(), re.MULTILINE))
+    grants = "\n".join(re.findall("^GRANT .*", (ROOT / "docs/operating.md").read_text(), re.MULTILINE))
     logins = {}
     for role in ("engine", "dashboard"):
         drill.database.execute(f"create role {drill.name}_{role} login password 'secret'")
