@@ -123,7 +123,9 @@ static wr_status maintain(wr_store *store, const wr_config *pipeline, int64_t no
     *more = false;
     WR_TRY(wr_pg_enter(pg, error));
     WR_PG_RESULT answer = NULL;
-    WR_TRY(wr_pg_read(pg, &(wr_statement){.sql = "SELECT windrow.end_stalled_writers()"}, &answer));
+    wr_statement end_stalled = {.sql = "SELECT windrow.end_stalled_writers($1)"};
+    wr_bind_int8(&end_stalled, pg->config->store_timeout_ms);
+    WR_TRY(wr_pg_read(pg, &end_stalled, &answer));
     if (PQntuples(answer) > 0)
         wr_log(&pg->config->logger, WR_LOG_WARNING,
                "ended the session of a stalled writer that blocked others");

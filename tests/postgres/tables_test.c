@@ -342,7 +342,7 @@ static void a_locked_table_or_row_gives_the_writer_back(void **state) {
     assert_sql("SELECT amount, (SELECT count(*) FROM windrow.dead_letters) FROM stock", "2|0");
 }
 
-static void upkeep_ends_a_writer_that_froze_with_a_table(void **state) {
+static void upkeep_ends_a_writer_with_a_table_only_after_store_timeout(void **state) {
     (void)state;
     shard *one = open_shard((wr_processor){WITH_TABLES(stock)}, 0);
     PGconn *frozen = another_connection();
@@ -351,13 +351,16 @@ static void upkeep_ends_a_writer_that_froze_with_a_table(void **state) {
     assert_true(PQenterPipelineMode(frozen) &&
                 PQsendQueryParams(frozen, "SELECT 1", 0, NULL, NULL, NULL, NULL, 0) &&
                 PQsendFlushRequest(frozen) && PQflush(frozen) == 0);
+    while (!*ask("SELECT 1 FROM pg_stat_activity WHERE (datname, query, state, wait_event) "
+                 "= (current_database(), 'SELECT 1', 'active', 'ClientRead')"))
+        ask("SELECT pg_sleep(0.01)");
     upsert(one, NOON, wr_integer(1), wr_integer(1));
     const wr_batch *batch = seal(one);
-    wr_store *store = one->writer->store;
-    int tries = 0;
-    for (bool more; try_commit(one->writer, batch) != WR_OK; assert_true(++tries < 60))
-        assert_ok(store->ops->maintain(store, one->writer->config, NOON, &more, NULL));
-    assert_true(tries > 0);
+    assert_int_equal(try_commit(one->writer, batch), WR_RETRY);
+    ask("SELECT pg_sleep(1.1)"); /* past the 2 s that other stalled writers get */
+    assert_sql("SELECT count(*) FROM windrow.end_stalled_writers(600000)", "0");
+    assert_sql("SELECT count(*) FROM windrow.end_stalled_writers(1000)", "1");
+    for (int tries = 0; try_commit(one->writer, batch) != WR_OK;) assert_true(++tries < 60);
     assert_sql("TABLE stock", "1|1");
 }
 
@@ -424,7 +427,7 @@ int main(void) {
         SHARD_TEST(tied_rows_meet_a_deferrable_constraint_together),
         SHARD_TEST(upserts_into_plain_tables_do_not_wait_for_each_other),
         SHARD_TEST(a_locked_table_or_row_gives_the_writer_back),
-        SHARD_TEST(upkeep_ends_a_writer_that_froze_with_a_table),
+        SHARD_TEST(upkeep_ends_a_writer_with_a_table_only_after_store_timeout),
         SHARD_TEST(concurrent_flushes_never_deadlock),
     };
     return cmocka_run_group_tests(tests, create_database, drop_database);

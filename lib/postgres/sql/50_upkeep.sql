@@ -179,15 +179,19 @@ END $$;
 
 -- A client that freezes, or is cut off, between a call and the COMMIT behind it keeps its locks. It counts
 -- as active, so none of the server's timeouts ends it. Its work is uncommitted, and it will try again.
-CREATE FUNCTION windrow.end_stalled_writers() RETURNS SETOF boolean LANGUAGE sql AS $$
+CREATE FUNCTION windrow.end_stalled_writers(store_timeout_ms bigint) RETURNS SETOF boolean LANGUAGE sql AS $$
     SELECT pg_terminate_backend(holder.pid) FROM pg_stat_activity holder
-    WHERE (holder.datname, holder.usename) = (current_database(), current_user)
-      AND (holder.state, holder.wait_event) = ('active', 'ClientRead')
-      AND holder.query_start < clock_timestamp() - interval '2 seconds'
-      AND (holder.query ~ '^(SELECT (\* FROM )?windrow\.|COMMIT$)'
-           AND holder.pid IN (SELECT unnest(pg_blocking_pids(waiter.pid)) FROM pg_stat_activity waiter
-                              WHERE waiter.wait_event IN ('transactionid', 'advisory'))
-           -- Those who wait for a processor's tables give up too soon to be seen.
-           OR holder.pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory'
-                             AND classid IN (hashtext('windrow.table')::oid, hashtext('windrow.hook')::oid)))
+    WHERE (holder.datname, holder.usename, holder.state) = (current_database(), current_user, 'active')
+      AND holder.wait_event IN ('ClientRead', 'ClientWrite')
+      AND CASE
+          -- With a processor's tables or names locked, a healthy client may still be sending a large snapshot.
+          -- Those who wait for it give up too soon to be seen.
+          WHEN holder.pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory'
+                              AND classid IN (hashtext('windrow.table')::oid, hashtext('windrow.hook')::oid))
+          THEN holder.query_start < clock_timestamp() - store_timeout_ms * interval '1 millisecond'
+          ELSE holder.query_start < clock_timestamp() - interval '2 seconds'
+               AND holder.query ~ '^(SELECT (\* FROM )?windrow\.|COMMIT$)'
+               AND holder.pid IN (SELECT unnest(pg_blocking_pids(waiter.pid)) FROM pg_stat_activity waiter
+                                  WHERE waiter.wait_event IN ('transactionid', 'advisory'))
+          END
 $$;
