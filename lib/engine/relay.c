@@ -18,13 +18,14 @@
 #include <unistd.h>
 
 enum { PARCEL_MESSAGES = 4096, BUSY_TICK_MS = 2, IDLE_TICK_MS = 100, LOOK_AGAIN_MS = 250, REST_MS = 1000 };
-enum { LOG_EVERY_MS = 10000 };
+enum { LOG_EVERY_MS = 10000, OVERDUE_MS = 4000 };
 
 typedef struct parcel {
     struct parcel *next;
     struct route *route;
     char topic[256];
     bool is_away;
+    int64_t left_ms;
     size_t count, unanswered;
     size_t singles;        /* how many more messages go one by one */
     int64_t rest_until_ms; /* after a failure */
@@ -67,12 +68,16 @@ static void look_within(route *of, int64_t ms) {
     if (wr_steady_ms() + ms < of->look_ms) of->look_ms = wr_steady_ms() + ms;
 }
 
+static void complain_of(const parcel *sent, const char *cause) {
+    wr_error text;
+    wr_fail(&text, WR_RETRY, "topic \"%s\": %s", sent->topic, cause);
+    complain(sent->route, text.message);
+}
+
 static void note_failure(parcel *sent, wr_status status, const char *cause) {
     sent->rest_until_ms = wr_steady_ms() + REST_MS;
     sent->route->sender_is_suspect |= status == WR_FAILED;
-    wr_error text;
-    wr_fail(&text, status, "topic \"%s\": %s", sent->topic, cause);
-    complain(sent->route, text.message);
+    complain_of(sent, cause);
 }
 
 static void on_delivery(void *user, wr_status status, const char *cause) {
@@ -132,6 +137,7 @@ static wr_status send_backlog(void *user, const wr_backlog *backlog) {
     size_t most = next->singles ? 1 : PARCEL_MESSAGES;
     next->singles -= next->singles > 0;
     next->is_away = true;
+    next->left_ms = wr_steady_ms();
     next->count = 0;
     return wr_outbox_read(relay->store, of->config->pipeline, next->topic, most, send_message, next,
                           &relay->error);
@@ -179,6 +185,9 @@ static wr_status settle(route *of) {
 
 static void tend(route *of) {
     if (of->sender) wr_sender_poll(of->sender, 0);
+    for (const parcel *each = of->parcels; each; each = each->next)
+        if (each->unanswered > 0 && wr_steady_ms() - each->left_ms > OVERDUE_MS)
+            complain_of(each, "Kafka has not taken them yet; does the topic exist?");
     /* A producer may be dead for good, and remembers for minutes that a topic was missing. */
     if (of->sender_is_suspect && wr_sender_pending(of->sender) == 0) {
         wr_sender_destroy(of->sender);

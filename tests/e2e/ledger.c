@@ -42,7 +42,9 @@ int main(int argc, char **argv) {
     const wr_processor processor = {
         .version = WR_PROCESSOR_VERSION,
         .record = count_and_forward,
-        .setup_sql = "CREATE TABLE IF NOT EXISTS flushes (records bigint)",
+        .setup_sql =
+            "DO $$ BEGIN IF to_regclass('flushes') IS NULL THEN CREATE TABLE flushes (records bigint); "
+            "END IF; END $$",
         .tables = &(wr_table){.name = "ledger", .columns = columns, .column_count = COUNT_OF(columns)},
         .table_count = 1,
         .emits = true,

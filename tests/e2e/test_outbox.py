@@ -1,14 +1,7 @@
 """Keyed rows, the hook and the outbox, through tests/e2e/ledger.c."""
 
-from harness import LAST_WEEK, SHORT_SESSION, read_topic
-
-
-def start(pipeline, **settings):
-    name = pipeline.name
-    given = {"brokers": pipeline.brokers, "postgres": pipeline.postgres, "pipeline": name, "topic": name}
-    given |= {"threads": 1, "checkpoint_interval": "20ms", "maintenance_interval": "1h"} | settings
-    lines = [f"{setting}={value}" for setting, value in given.items()]
-    return pipeline.launch("e2e_ledger", "\n".join(lines + [f"kafka.{it}" for it in SHORT_SESSION[1::2]]))
+from harness import LAST_WEEK, read_topic
+from ledger import start_ledger
 
 
 def waiting(pipeline):
@@ -23,9 +16,9 @@ def test_kills_lose_no_message_and_repeat_no_row(pipeline):
     out, keys, each, rounds = f"{pipeline.name}_out", "abcdefgh", 300, 4
     pipeline.create_topic(4)
     pipeline.create_topic(2, name=out)
-    survivor = start(pipeline, maintenance_interval="1s")
+    survivor = start_ledger(pipeline, maintenance_interval="1s")
     for turn in range(rounds):
-        victim = start(pipeline) if turn % 2 else None
+        victim = start_ledger(pipeline) if turn % 2 else None
         if victim:
             pipeline.wait_until(lambda victim=victim: "reading from" in victim.log)
         before = pipeline.progress()
@@ -64,7 +57,7 @@ def test_a_missing_topic_or_a_large_message_holds_up_nothing_else(pipeline):
         "kafka.compression.codec": "none",
         "kafka.fetch.max.bytes": 10**6,
     }
-    process = start(pipeline, **limits)
+    process = start_ledger(pipeline, **limits)
     pipeline.wait_until(lambda: pipeline.progress() == 6 and waiting(pipeline) == 2)
     assert values(pipeline, out) == [b"2", b"4"]
     letters = pipeline.dead_letters()
@@ -72,10 +65,10 @@ def test_a_missing_topic_or_a_large_message_holds_up_nothing_else(pipeline):
     assert all("too large" in reason for _, reason, _ in letters)
     process.kill()
 
-    start(pipeline, until_end="true", stop_timeout="1s").wait(1)
+    start_ledger(pipeline, until_end="true", stop_timeout="1s").wait(1)
     assert waiting(pipeline) == 2
     pipeline.create_topic(name=absent)
-    start(pipeline, until_end="true", stop_timeout="50s").wait()
+    start_ledger(pipeline, until_end="true", stop_timeout="50s").wait()
     assert values(pipeline, absent) == [b"1", b"3"]
     assert waiting(pipeline) == 0
 
@@ -87,6 +80,6 @@ def test_a_bounded_run_drains_the_outbox_and_passes_an_id_on(pipeline):
     headers = [("windrow-id", "older"), ("other", "x"), ("windrow-id", "given")]
     pipeline.producer.produce(pipeline.name, f"{out} ", "k", timestamp=LAST_WEEK, headers=headers)
     pipeline.flush()
-    start(pipeline, until_end="true", checkpoint_interval="1h").wait()
+    start_ledger(pipeline, until_end="true", checkpoint_interval="1h").wait()
     sent = [(it.key(), it.value(), it.headers()) for it in read_topic(pipeline.brokers, out)]
     assert sent == [(b"k", b"", [("windrow-id", b"given")])]

@@ -1,0 +1,1 @@
+target_link_libraries(engine_relay_test PRIVATE engine_servers)
