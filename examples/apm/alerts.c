@@ -1,6 +1,7 @@
 #include "apm/alerts.h"
 
 #include "common/apps.h"
+#include "common/program.h"
 #include "job.pb-c.h"
 
 #include <inttypes.h>
@@ -18,6 +19,7 @@ typedef struct window_list {
 typedef struct emitter {
     wr_transaction *transaction;
     const alert_target *target;
+    bool has_more;
 } emitter;
 
 static int compare_strings(const void *left, const void *right) {
@@ -56,7 +58,9 @@ static wr_status list_windows(const wr_transaction *transaction, char **json) {
 static wr_status emit_job(void *user, const wr_datum *alert, size_t count) {
     enum { ID, APP, ARGUMENTS };
     (void)count;
-    const emitter *to = user;
+    emitter *to = user;
+    to->has_more = alert[ID].type == WR_NULL;
+    if (to->has_more) return WR_OK;
     Windrow__Sidekiq__Job job = WINDROW__SIDEKIQ__JOB__INIT;
     job.class_name = (char *)to->target->job_class;
     job.queue = (char *)to->target->queue;
@@ -75,17 +79,36 @@ static wr_status emit_job(void *user, const wr_datum *alert, size_t count) {
     return status;
 }
 
-wr_status judge_alerts(wr_transaction *transaction, const alert_target *target) {
+static wr_status warn_of_idle_rules(void *user, const wr_datum *idle, size_t count) {
+    (void)user, (void)count;
+    say("warning: %" PRId64 " rules never fire here, as no --window has their size, such as %.*s",
+        idle[0].integer, (int)idle[1].text.size, idle[1].text.data);
+    return WR_OK;
+}
+
+static wr_status check_rules(wr_transaction *transaction, alert_target *target, const wr_datum *pipeline) {
+    enum { EVERY_S = 600 };
+    double due_s = target->rules_check_due_s, now_s = steady_seconds();
+    if (now_s < due_s || !atomic_compare_exchange_strong(&target->rules_check_due_s, &due_s, now_s + EVERY_S))
+        return WR_OK;
+    return wr_sql(transaction, "SELECT * FROM apm.idle_rules($1)", pipeline, 1, warn_of_idle_rules, NULL);
+}
+
+wr_status judge_alerts(wr_transaction *transaction, alert_target *target) {
+    enum { PIPELINE, TOPIC, PARTITION, WATERMARK, WINDOWS, PARAMETERS };
+    const wr_flush *flush = wr_transaction_flush(transaction);
+    const wr_assignment *source = &flush->assignment;
+    wr_datum parameters[PARAMETERS] = {wr_string(wr_str(source->pipeline)), wr_string(wr_str(source->topic)),
+                                       wr_integer(source->partition), wr_integer(flush->watermark_ms)};
     char *windows = NULL;
-    wr_status status = list_windows(transaction, &windows);
-    if (status == WR_OK) {
-        const wr_flush *flush = wr_transaction_flush(transaction);
-        const wr_assignment *source = &flush->assignment;
-        const wr_datum parameters[] = {wr_string(wr_str(source->pipeline)), wr_string(wr_str(source->topic)),
-                                       wr_integer(source->partition), wr_integer(flush->watermark_ms),
-                                       wr_string(wr_str(windows))};
+    wr_status status = check_rules(transaction, target, &parameters[PIPELINE]);
+    if (status == WR_OK) status = list_windows(transaction, &windows);
+    for (const char *unlisted = windows; status == WR_OK; unlisted = "[]") {
+        emitter to = {transaction, target, false};
+        parameters[WINDOWS] = wr_string(wr_str(unlisted));
         status = wr_sql(transaction, "SELECT * FROM apm.judge($1, $2, $3, $4, $5::text::json)", parameters,
-                        sizeof parameters / sizeof *parameters, emit_job, &(emitter){transaction, target});
+                        PARAMETERS, emit_job, &to);
+        if (!to.has_more || !target->judges_all) break;
     }
     free(windows);
     return status;

@@ -34,7 +34,8 @@ RETURNS timestamptz LANGUAGE sql STABLE AS $$
     WHERE t.pipeline = pipeline_name
 $$;
 
--- `flushed` lists the [app, window start, window size] that this flush wrote rows for. Returns the new alerts.
+-- `flushed` lists the [app, window start, window size] that this flush wrote rows for. Returns the new alerts,
+-- and then a row of nulls if it ran out of time.
 --
 -- A rate or a percentile of part of a window says nothing about the whole, so a window waits in `unjudged` until
 -- every partition has closed it. A count can only grow, so it is also judged as soon as this partition has.
@@ -100,7 +101,18 @@ BEGIN
                    'window_start_ms', windrow.to_ms(window_start),
                    'window_size_ms', (extract(epoch FROM window_size) * 1000)::bigint))::text
         FROM fired JOIN judged USING (name, window_start);
-        -- The rest waits for the next flush: a flush that outlasted store_timeout would never commit.
-        EXIT WHEN clock_timestamp() > deadline;
+        -- A statement that outlasted store_timeout would never end.
+        IF clock_timestamp() > deadline THEN
+            RETURN NEXT;
+            RETURN;
+        END IF;
     END LOOP;
 END $$;
+
+-- No row unless there are rules that this pipeline can never fire.
+CREATE OR REPLACE FUNCTION apm.idle_rules(pipeline_name text) RETURNS TABLE (rules bigint, size text)
+LANGUAGE sql STABLE AS $$
+    SELECT count(*), min(window_size)::text FROM apm.rules
+    WHERE window_size NOT IN (SELECT window_size FROM windrow.window_sizes WHERE pipeline = pipeline_name AND in_use)
+    HAVING count(*) > 0
+$$;

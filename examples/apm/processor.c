@@ -33,12 +33,10 @@ enum { INCIDENT_COLUMNS = sizeof incident_columns / sizeof *incident_columns };
 static const wr_table incidents = {
     .schema = "apm", .name = "incidents", .columns = incident_columns, .column_count = INCIDENT_COLUMNS};
 
-/* Cuts between characters, so that text stays text. */
+/* A message often quotes binary data, which must not keep its error from counting. */
 static wr_text shortened(wr_text message) {
-    if (message.size <= KEPT_MESSAGE_BYTES) return message;
-    size_t size = KEPT_MESSAGE_BYTES;
-    while (size > 0 && (message.data[size] & 0xC0) == 0x80) size--;
-    return wr_span(message.data, size);
+    if (message.size > KEPT_MESSAGE_BYTES) message.size = KEPT_MESSAGE_BYTES;
+    return wr_valid_prefix(message);
 }
 
 static wr_status note_incident(wr_partition *out, const apm *shared, wr_text app, const transaction *failed,
@@ -126,7 +124,7 @@ static wr_status count_payload(wr_partition *out, const wr_record *record, void 
 }
 
 static wr_status judge(wr_transaction *flush, void *user) {
-    const apm *shared = user;
+    apm *shared = user;
     return judge_alerts(flush, &shared->alerts);
 }
 

@@ -74,6 +74,10 @@ enum {
     WR_MAX_ROW_KEY_BYTES = 2048, /* a row's other values may take WR_MAX_RECORD_BYTES */
 };
 
+/* The start of `text` that a text column takes: whole UTF-8 characters, none of them NUL. For text that is
+ * better cut short than refused. */
+WR_API wr_text wr_valid_prefix(wr_text text);
+
 /* For the `record` callback. `table` is a place in the processor's `tables`. An upsert gives a value for
  * every column, and a delete one for each of the key's; both copy them. They fail as updates do, for a
  * value that its column cannot hold too, and with WR_MISUSE for a wrong table, count or type. */

@@ -18,6 +18,10 @@ typedef struct staged_change {
     wr_datum values[];
 } staged_change;
 
+wr_text wr_valid_prefix(wr_text text) {
+    return wr_span(text.data, wr_text_storable_size(text));
+}
+
 static bool is_among(wr_text labels, wr_text text) {
     for (const char *at = labels.data; at < labels.data + labels.size; at += strlen(at) + 1)
         if (wr_text_equal(wr_str(at), text)) return true;

@@ -159,13 +159,16 @@ def test_bad_input_becomes_dead_letters_and_spares_the_rest(apm, pipeline):
     pipeline.send([encode([good, *bad.values(), good]) + field(2, "another app")], "shop")
     pipeline.send([encode([Transaction("untimed", 0)])], "shop", time_ms=START + 5)
     apm.sent += [Payload("shop", [good, good, Transaction("untimed", START + 5)])]
+    binary = good._replace(action="upload", error_message="bad byte \udcff\0")
     for key in (None, "", b"\xff", "a" * 101):
         pipeline.send([encode([good])], key)
     pipeline.send([b"\xff\xff", field(9, "not a payload"), b""], "shop")
+    apm.send("shop", [binary])
     apm.run_to_end()
 
     apm.assert_exact()
-    assert pipeline.query("select last_message from apm.incidents") == [("x" + "é" * 499,)]
+    messages = dict(pipeline.query("select action, last_message from apm.incidents"))
+    assert messages == {"pay": "x" + "é" * 499, "upload": "bad byte "}
     letters = pipeline.dead_letters()
     reasons = {payload: reason for offset, reason, payload in letters if offset == 0}
     assert len(reasons) == len(bad)
@@ -221,6 +224,24 @@ def test_a_rate_waits_for_the_partition_that_is_behind_and_a_count_does_not(apm,
         assert apm.alerts() == {("recovers", "count", minute): 10}
     pipeline.wait_until(lambda: len(apm.alerts()) > 1)
     assert apm.alerts() == {("recovers", "count", minute): 10, ("worsens", "rate", minute): 0.75}
+
+
+def test_a_bounded_run_judges_all_however_slowly_and_names_rules_that_cannot_fire(apm, pipeline):
+    apm.create()
+    pipeline.database.execute(
+        "create function slow() returns trigger language plpgsql"
+        " as $$ begin perform pg_sleep(2.1); return new; end $$;"
+        "create trigger slow before insert on apm.alerts"
+        " for each row when (new.app = 'first') execute function slow()"
+    )
+    for minute, app in enumerate(("first", "second")):
+        apm.add_rule(app, "rate", "error_rate", 0.5)
+        apm.send(app, mix(START + minute * MINUTE_MS, good=0, failed=1))
+    apm.add_rule("first", "odd size", "errors", 0, window_size="5 minutes")
+    process = apm.start("--until-end")
+    process.wait()
+    assert apm.alerts() == {("first", "rate", START): 1, ("second", "rate", START + MINUTE_MS): 1}
+    assert "no --window has their size, such as 00:05:00" in process.log
 
 
 def cache_figures(pipeline, process):
