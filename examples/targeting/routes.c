@@ -27,7 +27,7 @@ static bool answer_decision(const question *asked, catalog_reader *reader, bool 
         http_add_header(asked->request, "Windrow-Fallback", "the user could not be loaded");
     }
     const content *chosen = tree_decide(page, who);
-    tally_add(&all->impressions, asked->page, chosen->id, now_ms);
+    if (!http_is_head(asked->request)) tally_add(&all->impressions, asked->page, chosen->id, now_ms);
     http_respond(asked->request, 200, "application/json", chosen->answer);
     return true;
 }
@@ -39,7 +39,8 @@ static bool answer_click(const question *asked, catalog_reader *reader, bool is_
     wr_status status = catalog_page(reader, asked->page, now_ms, &page);
     if (!page) return (status != WR_RETRY || is_last_chance) && refuse_page(asked->request, status);
     if (tree_find_content(page, asked->subject)) {
-        tally_add(&((service *)asked->service)->clicks, asked->page, asked->subject, now_ms);
+        if (!http_is_head(asked->request))
+            tally_add(&((service *)asked->service)->clicks, asked->page, asked->subject, now_ms);
         http_respond(asked->request, 204, NULL, wr_str(""));
     } else {
         http_respond_line(asked->request, 404, "the page has no such content");

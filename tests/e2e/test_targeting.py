@@ -46,6 +46,8 @@ def test_answers_and_refusals_and_what_they_count(pipeline, portal):
     assert portal.ask("/click", page="home", content="bestsellers").status == 404
     for method in ("GET", "POST"):
         assert portal.ask("/click", method, page="home", content="scores").status == 204
+    assert portal.ask("/decide", "HEAD", page="home").status == 200
+    assert portal.ask("/click", "HEAD", page="home", content="scores").status == 204
     stats = portal.stats()
     assert (stats["fallbacks"], stats["clicks"]["counted"]) == (0, 2)
 
