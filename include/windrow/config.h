@@ -53,8 +53,8 @@ WR_API WR_CHECKED wr_status wr_config_load(wr_config *config, const char *path, 
 /* Lends a setting's value number `index` as it was set, or its default; NULL when there is none. */
 WR_API const char *wr_config_get(const wr_config *config, const char *name, size_t index);
 
-/* The value of an integer, size or duration that does not repeat, in bytes or milliseconds; -1 for
- * any other name. */
+/* The value of an integer, size or duration that does not repeat, in bytes or milliseconds; 0 or 1 for
+ * a boolean; -1 for any other name. */
 WR_API int64_t wr_config_get_number(const wr_config *config, const char *name);
 
 /* Fails with WR_MISUSE if libpq cannot read `postgres`, without showing it as libpq's message would. For a

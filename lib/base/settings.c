@@ -319,6 +319,11 @@ const wr_setting *wr_setting_at(size_t index) {
 
 int64_t wr_config_get_number(const wr_config *config, const char *name) {
     const wr_setting_row *row = wr_setting_find(name);
+    if (row && row->parse == parse_boolean) {
+        bool flag = false;
+        parse_boolean(&flag, row, &config->given[row - wr_setting_rows].values);
+        return flag;
+    }
     int64_t number = -1;
     if (row && (row->parse == parse_quantity || row->parse == check_quantity))
         wr_quantity_parse(&number, wr_str(wr_config_get(config, name, 0)), row->measure);

@@ -17,7 +17,6 @@ static wr_status read_whole(char *text, const char *path, const char *shown, wr_
     if (size > MAX_FILE_BYTES) return wr_fail(error, WR_MISUSE, "%s may have at most 1 MiB", shown);
     if (memchr(text, '\0', size))
         return wr_fail(error, WR_MISUSE, "%s is UTF-16 or not text; save it as UTF-8", shown);
-    text[size] = '\0';
     return WR_OK;
 }
 
@@ -35,9 +34,8 @@ static void make_plain(char *text) {
 
 wr_status wr_text_file_read(char **out, const char *path, const char *shown, wr_error *error) {
     *out = NULL;
-    char *text = malloc(MAX_FILE_BYTES + 1);
+    char *text = calloc(1, MAX_FILE_BYTES + 1);
     if (!text) return wr_fail_no_memory(error);
-    text[0] = '\0';
     wr_status status = read_whole(text, path, shown, error);
     if (status != WR_OK) {
         free(text);

@@ -81,6 +81,13 @@ static void quantities_take_the_usual_spellings(void **state) {
     assert_false(config->until_end);
 }
 
+static void a_boolean_reads_as_a_number(void **state) {
+    (void)state;
+    assert_int_equal(wr_config_get_number(config, "until_end"), 0);
+    set("until_end", "Yes");
+    assert_int_equal(wr_config_get_number(config, "until_end"), 1);
+}
+
 static void a_wrong_value_names_its_cause_and_changes_nothing(void **state) {
     (void)state;
     assert_refused("window", "60", "with a unit");
@@ -220,6 +227,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(defaults_are_parsed),
         TEST(quantities_take_the_usual_spellings),
+        TEST(a_boolean_reads_as_a_number),
         TEST(a_wrong_value_names_its_cause_and_changes_nothing),
         TEST(a_pipeline_name_is_short_printable_text),
         TEST(a_misspelt_name_suggests_the_nearest),

@@ -112,6 +112,11 @@ def test_the_port_is_opt_in_and_a_wrong_one_is_refused(pipeline):
     assert "already in use" in pipeline.start("--monitor", start(pipeline).address).wait(1)
 
 
+def test_a_build_without_http_says_what_it_lacks(pipeline):
+    process = pipeline.launch("e2e_without_http", *pipeline.address(format="statsd"), *MONITOR)
+    assert "install libmicrohttpd" in process.wait(2)
+
+
 def test_ingest(pipeline):
     pipeline.create_topic()
     intake = Intake(pipeline, *MONITOR)
