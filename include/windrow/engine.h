@@ -75,8 +75,8 @@ typedef enum wr_pipeline_state {
     WR_PIPELINE_STARTING,
     WR_PIPELINE_RUNNING,
     WR_PIPELINE_STOPPING,
-    WR_PIPELINE_ENDED, /* by a stop, or at the end of `until_end` */
-    WR_PIPELINE_FAILED,
+    WR_PIPELINE_ENDED,  /* by a stop, or at the end of `until_end` */
+    WR_PIPELINE_FAILED, /* and has ended, or is past its stop's deadline */
 } wr_pipeline_state;
 
 /* A backlog has passed `alarm_lag_records` or `alarm_lag`, or has fallen back to half of them. */
@@ -127,7 +127,8 @@ WR_API void wr_engine_destroy(wr_engine *engine);
 
 /* Adds a pipeline, which starts with the engine, or at once if that runs. Does not wait; any thread.
  * Copies `config` and `processor`. The engine owns the pipeline; `out` may be NULL. Fails with
- * WR_MISUSE for missing or contradictory settings, a name in use, or an engine that was stopped. */
+ * WR_MISUSE for missing or contradictory settings, a name in use, or an engine that was stopped, and with
+ * WR_FAILED if the limit on open files leaves no room for it. */
 WR_API WR_CHECKED wr_status wr_pipeline_create(wr_pipeline **out, wr_engine *engine, const wr_config *config,
                                                const wr_processor *processor, wr_error *error);
 
@@ -148,7 +149,8 @@ WR_API wr_pipeline_state wr_pipeline_get_state(wr_pipeline *pipeline, wr_error *
 WR_API WR_CHECKED wr_status wr_pipeline_set_write_budget(wr_pipeline *pipeline, int64_t rows_per_second,
                                                          wr_error *error);
 
-/* At most a tenth of a second old, and the ends of paused partitions about a second. Any thread. */
+/* About a tenth of a second old while records flow, and the ends of paused partitions about a second.
+ * Any thread. */
 WR_API void wr_pipeline_stats(wr_pipeline *pipeline, wr_stats *out);
 
 /* Fills up to `capacity` places, by partition number, and returns how many partitions there are.

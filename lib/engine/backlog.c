@@ -10,10 +10,26 @@ bool wr_meter_is_current(const wr_meter *meter, int64_t now_ms) {
     return meter->seen.is_at_end && now_ms - meter->seen_ms < STALE_AFTER_MS;
 }
 
+static bool has_read_to(const wr_meter *meter, int64_t offset) {
+    return offset <= later(meter->seen.stats.next_offset, meter->first_offset);
+}
+
+/* A busy partition is never seen at its end, and its timestamps may be old. Its marks show that it keeps up.
+ */
+void wr_meter_note_sighting(wr_meter *meter, wr_sighting seen, int64_t now_ms) {
+    meter->seen = seen;
+    meter->seen_ms = now_ms;
+    if (has_read_to(meter, meter->mark_offset))
+        meter->caught_up_ms = later(meter->caught_up_ms, meter->mark_ms);
+    if (seen.is_at_end) meter->caught_up_ms = now_ms;
+}
+
 void wr_meter_note_end(wr_meter *meter, int64_t end_offset, int64_t asked_ms) {
     meter->end_offset = end_offset;
-    if (end_offset <= later(meter->seen.stats.next_offset, meter->first_offset))
-        meter->caught_up_ms = later(meter->caught_up_ms, asked_ms);
+    if (has_read_to(meter, end_offset)) meter->caught_up_ms = later(meter->caught_up_ms, asked_ms);
+    if (meter->mark_ms > meter->caught_up_ms) return;
+    meter->mark_offset = end_offset;
+    meter->mark_ms = asked_ms;
 }
 
 /* The next record came no sooner than the one before it, nor than the last moment with nothing to read. */

@@ -22,11 +22,13 @@ typedef struct wr_meter {
     wr_sighting seen;
     int64_t seen_ms, assigned_ms;
     int64_t first_offset, end_offset; /* where reading will start, and the log's end; -1 until known */
-    int64_t caught_up_ms;             /* when there was last nothing to read */
+    int64_t caught_up_ms;             /* all that the log held then has been read */
+    int64_t mark_offset, mark_ms;     /* an end that reading has yet to pass, and when it was asked for */
 } wr_meter;
 
 /* False while only Kafka can tell the partition's end. */
 bool wr_meter_is_current(const wr_meter *meter, int64_t now_ms);
+void wr_meter_note_sighting(wr_meter *meter, wr_sighting seen, int64_t now_ms);
 void wr_meter_note_end(wr_meter *meter, int64_t end_offset, int64_t asked_ms);
 wr_partition_stats wr_meter_read(const wr_meter *meter, int64_t now_ms);
 

@@ -7,7 +7,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-enum { RETRY_CHANGE_MS = 1000 };
+enum { RETRY_CHANGE_MS = 1000, WHILE_WRITING_MS = 1000 };
 
 void wr_pipeline_rest(wr_pipeline *pipeline, int timeout_ms) {
     struct pollfd events[] = {{.fd = pipeline->wake_fd, .events = POLLIN},
@@ -67,14 +67,28 @@ wr_status wr_pipeline_open_budget(wr_pipeline *pipeline, wr_error *error) {
     return WR_OK;
 }
 
-/* Under a budget each batch hears of a new one. Otherwise only this tells what another process has set. */
+static uint64_t count_flushes(wr_pipeline *pipeline) {
+    uint64_t flushes = 0;
+    pthread_mutex_lock(&pipeline->engine->lock);
+    for (size_t i = 0; i < pipeline->member_count; i++) flushes += pipeline->members[i].report.stats.flushes;
+    pthread_mutex_unlock(&pipeline->engine->lock);
+    return flushes;
+}
+
+/* Under a budget each batch hears of a new one. Otherwise only this tells what another process has set,
+ * which is urgent while this one writes. */
 static void visit_budget(wr_pipeline *pipeline) {
     wr_chore *visit = &pipeline->budget_visit;
     if (take_chore(visit) && visit->job.status == WR_OK) learn_budget(pipeline);
     if (visit->is_untaken) return;
     int64_t rest_ms = pipeline->config->maintenance_interval_ms;
+    uint64_t flushes = count_flushes(pipeline);
+    bool writes_freely = flushes != pipeline->flushes_at_visit && pipeline->shared.write_budget == 0;
+    if (writes_freely && rest_ms > WHILE_WRITING_MS) rest_ms = WHILE_WRITING_MS;
     if (pipeline->wanted_budget != WR_UNCHANGED) rest_ms = visit->job.status == WR_OK ? 0 : RETRY_CHANGE_MS;
-    if (wr_steady_ms() - visit->done_ms >= rest_ms) send_visit(&pipeline->flushes, WR_UNCHANGED);
+    if (wr_steady_ms() - visit->done_ms < rest_ms) return;
+    pipeline->flushes_at_visit = flushes;
+    send_visit(&pipeline->flushes, WR_UNCHANGED);
 }
 
 static wr_status maintain(void *argument, wr_store *store, wr_error *error) {

@@ -83,6 +83,7 @@ struct wr_pipeline {
     int64_t progress_due_ms, maintenance_due_ms, sounding_due_ms, unsettled_ms;
     wr_chore errand, upkeep, budget_visit;
     bool has_more_upkeep;
+    uint64_t flushes_at_visit;
 
     /* Under the lock. */
     wr_pipeline *next;
@@ -105,7 +106,7 @@ struct wr_engine {
     wr_writer *writers; /* one for each seat */
     size_t writer_count;
     _Atomic uint64_t store_connections_lost;
-    wr_stop stop; /* its eventfd also tells the supervisor that a pipeline has ended */
+    wr_stop stop; /* its eventfd wakes the supervisor for any other reason too */
     int ended_fd; /* stays readable once written */
 
     pthread_mutex_t lock;
@@ -113,8 +114,9 @@ struct wr_engine {
     wr_pipeline *pipelines;
     wr_turns turns;
     wr_relay *relay;
-    bool has_started, has_writers, writers_must_end;
-    bool runs_until_stopped;
+    _Atomic bool has_started;
+    bool has_writers, writers_must_end;
+    bool runs_until_stopped, supervisor_sleeps;
     wr_status status;
     wr_error error;
 };
@@ -139,8 +141,11 @@ void wr_pipeline_note_end(wr_pipeline *pipeline);
 /* Waits for a pipeline that has been stopped, and takes it from its engine. */
 void wr_pipeline_free(wr_pipeline *pipeline);
 
-/* shares.c, with the lock held: whenever a pipeline starts or ends. */
+/* shares.c, with the lock held. */
+/* Whenever a pipeline starts or ends. */
 void wr_engine_divide(wr_engine *engine);
+/* Fails if the limit on open files leaves no room for a pipeline that is about to be added. */
+wr_status wr_engine_check_files(const wr_engine *engine, const wr_pipeline *added, wr_error *error);
 
 /* writers.c */
 wr_status wr_writers_start(wr_engine *engine, wr_error *error);
@@ -148,7 +153,7 @@ void wr_writers_end(wr_engine *engine);
 void wr_writers_submit(wr_client *client, wr_job *job);
 /* Sends the client's jobs home unrun or cut short, and waits until none is left. */
 void wr_writers_recall(wr_client *client);
-/* With the lock held, every so often. */
+/* With the lock held, every so often while jobs wait. */
 void wr_writers_watch(wr_engine *engine);
 
 /* member.c */

@@ -43,9 +43,7 @@ void wr_member_update_meters(wr_member *member) {
         if (meter->assigned_ms != lane->assigned_ms)
             *meter = (wr_meter){.assigned_ms = lane->assigned_ms, .first_offset = -1, .end_offset = -1};
         meter->owner = member;
-        meter->seen = wr_worker_sight(worker, lane);
-        meter->seen_ms = now_ms;
-        if (meter->seen.is_at_end) meter->caught_up_ms = now_ms;
+        wr_meter_note_sighting(meter, wr_worker_sight(worker, lane), now_ms);
     }
 }
 

@@ -53,6 +53,7 @@ static wr_status add(wr_engine *engine, wr_pipeline *pipeline, const char *name,
     for (; *link; link = &(*link)->next)
         if (strcmp((*link)->config->pipeline, name) == 0)
             return wr_fail(error, WR_MISUSE, "the engine has a pipeline '%s' already", name);
+    WR_TRY(wr_engine_check_files(engine, pipeline, error));
     *link = pipeline;
     engine->runs_until_stopped = true;
     wr_engine_divide(engine);
@@ -101,6 +102,7 @@ void wr_pipeline_stop_by(wr_pipeline *pipeline, int64_t deadline_ms) {
 
 void wr_pipeline_stop(wr_pipeline *pipeline, int timeout_ms) {
     wr_pipeline_stop_by(pipeline, wr_steady_ms() + (timeout_ms > 0 ? timeout_ms : 0));
+    eventfd_write(pipeline->engine->stop.fd, 1);
 }
 
 void wr_pipeline_note_failure(wr_pipeline *pipeline, wr_status status, const char *message) {
@@ -141,11 +143,14 @@ void wr_pipeline_note_end(wr_pipeline *pipeline) {
 
 wr_pipeline_state wr_pipeline_get_state(wr_pipeline *pipeline, wr_error *why) {
     pthread_mutex_lock(&pipeline->engine->lock);
-    wr_pipeline_state state = pipeline->status != WR_OK    ? WR_PIPELINE_FAILED
-                              : pipeline->has_ended        ? WR_PIPELINE_ENDED
-                              : pipeline->stop.deadline_ms ? WR_PIPELINE_STOPPING
-                              : pipeline->is_running       ? WR_PIPELINE_RUNNING
-                                                           : WR_PIPELINE_STARTING;
+    /* Whoever sees a failure destroys the pipeline, and should not then have to wait for its stop. */
+    int64_t deadline_ms = pipeline->stop.deadline_ms;
+    bool is_over = pipeline->has_ended || (deadline_ms && wr_steady_ms() >= deadline_ms);
+    wr_pipeline_state state = is_over && pipeline->status != WR_OK ? WR_PIPELINE_FAILED
+                              : pipeline->has_ended                ? WR_PIPELINE_ENDED
+                              : deadline_ms                        ? WR_PIPELINE_STOPPING
+                              : pipeline->is_running               ? WR_PIPELINE_RUNNING
+                                                                   : WR_PIPELINE_STARTING;
     if (state == WR_PIPELINE_FAILED && why) *why = pipeline->error;
     pthread_mutex_unlock(&pipeline->engine->lock);
     return state;

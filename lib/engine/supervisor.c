@@ -26,6 +26,12 @@ static bool is_run_over(wr_engine *engine) {
     return may_end && all_are_over;
 }
 
+static bool has_anything_to_time(const wr_engine *engine) {
+    for (const wr_pipeline *pipeline = engine->pipelines; pipeline; pipeline = pipeline->next)
+        if (pipeline->stop.deadline_ms && !pipeline->has_ended) return true;
+    return engine->turns.waiting;
+}
+
 static void note_outcome(wr_engine *engine) {
     const wr_pipeline *failed = engine->pipelines;
     while (failed && failed->status == WR_OK) failed = failed->next;
@@ -62,8 +68,10 @@ void *wr_supervise(void *argument) {
     start_pipelines(engine, status, &error);
     while (!is_run_over(engine)) {
         wr_writers_watch(engine);
+        engine->supervisor_sleeps = !has_anything_to_time(engine);
+        int timeout_ms = engine->supervisor_sleeps ? -1 : TICK_MS;
         pthread_mutex_unlock(&engine->lock);
-        if (poll(&(struct pollfd){.fd = engine->stop.fd, .events = POLLIN}, 1, TICK_MS) > 0)
+        if (poll(&(struct pollfd){.fd = engine->stop.fd, .events = POLLIN}, 1, timeout_ms) > 0)
             eventfd_read(engine->stop.fd, &(eventfd_t){0});
         pthread_mutex_lock(&engine->lock);
     }

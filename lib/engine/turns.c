@@ -44,19 +44,30 @@ static void blame(wr_client *client, const wr_job *job, wr_standing standing) {
 }
 
 typedef struct census {
-    size_t seated[WR_STANDINGS], free_count;
+    size_t seated[WR_STANDINGS]; /* without the evicted */
+    size_t free_count, evicted_count;
+    bool hung_one_has_its_turn;
     wr_seat *first_free;
 } census;
 
 /* A client need not finish a job to show that it is slow. */
+static void judge_by_age(const wr_seat *seat, int64_t now_ms) {
+    if (now_ms - seat->since_ms >= WR_HUNG_JOB_MS)
+        blame(seat->client, seat->job, WR_HUNG);
+    else if (now_ms - seat->since_ms >= WR_SLOW_JOB_MS && seat->client->standing == WR_QUICK)
+        blame(seat->client, seat->job, WR_SLOW);
+}
+
 static census take_census(wr_turns *turns, int64_t now_ms) {
     census counts = {0};
     wr_seat *end = turns->seats + wr_turns_seat_count(turns);
     for (wr_seat *seat = turns->seats; seat < end; seat++)
-        if (seat->client && seat->client->standing == WR_QUICK && now_ms - seat->since_ms >= WR_SLOW_JOB_MS)
-            blame(seat->client, seat->job, WR_SLOW);
+        if (seat->client) judge_by_age(seat, now_ms);
     for (wr_seat *seat = turns->seats; seat < end; seat++) {
-        if (seat->client)
+        counts.hung_one_has_its_turn |= seat->came_as == WR_HUNG;
+        if (seat->is_evicted)
+            counts.evicted_count++;
+        else if (seat->client)
             counts.seated[seat->client->standing]++;
         else if (counts.free_count++ == 0)
             counts.first_free = seat;
@@ -64,14 +75,25 @@ static census take_census(wr_turns *turns, int64_t now_ms) {
     return counts;
 }
 
+static size_t quota_of(const wr_turns *turns, wr_standing standing) {
+    return standing == WR_QUICK ? SIZE_MAX : standing == WR_SLOW ? turns->writers : 1;
+}
+
+/* The last seat is for a quick flush of a client that has none. */
+static size_t free_seats_needed(const wr_client *client) {
+    return client->seated > 0 || client->standing != WR_QUICK || client->is_upkeep ? 2 : 1;
+}
+
+/* The hung take turns among themselves, or a stream of newly hung ones would shut them out. */
+static bool is_within_quota(const wr_turns *turns, const census *counts, const wr_client *client) {
+    if (client->standing == WR_HUNG) return !counts->hung_one_has_its_turn;
+    return counts->seated[client->standing] < quota_of(turns, client->standing);
+}
+
 static bool may_sit(const wr_turns *turns, const census *counts, const wr_client *client) {
     if (client->seated >= turns->writers) return false;
-    if (!turns->is_shared) return true;
-    /* The last seat is for a quick flush of a client that has none. */
-    if (counts->free_count <= 1 && (client->seated > 0 || client->standing != WR_QUICK || client->is_upkeep))
-        return false;
-    return client->standing == WR_QUICK ||
-           counts->seated[client->standing] < (client->standing == WR_SLOW ? turns->writers : 1);
+    return !turns->is_shared ||
+           (counts->free_count >= free_seats_needed(client) && is_within_quota(turns, counts, client));
 }
 
 static wr_client *next_client(const wr_turns *turns, const census *counts) {
@@ -85,8 +107,7 @@ wr_seat *wr_turns_seat_next(wr_turns *turns, int64_t now_ms) {
     census counts = take_census(turns, now_ms);
     wr_client *client = counts.first_free ? next_client(turns, &counts) : NULL;
     if (!client) return NULL;
-    *counts.first_free =
-        (wr_seat){client, wr_job_queue_pop(&client->jobs), now_ms, client->standing == WR_QUICK, false};
+    *counts.first_free = (wr_seat){client, wr_job_queue_pop(&client->jobs), now_ms, client->standing, false};
     if (!client->jobs.first) end_wait(turns, client);
     if (turns->used_ms < client->used_ms) turns->used_ms = client->used_ms;
     client->seated++;
@@ -99,7 +120,8 @@ void wr_turns_leave(wr_seat *seat, int64_t now_ms) {
     const wr_job *job = seat->job;
     int64_t took_ms = now_ms - seat->since_ms;
     if (job->status != WR_OK) {
-        blame(client, job, client->has_just_failed ? WR_FAILING : WR_SLOW);
+        wr_standing standing = client->has_just_failed ? WR_FAILING : WR_SLOW;
+        blame(client, job, took_ms >= WR_HUNG_JOB_MS ? WR_HUNG : standing);
         client->has_just_failed = true;
     } else if (job->kind == WR_JOB_COMMIT || job->kind == client->blamed_kind ||
                client->standing == WR_QUICK) {
@@ -113,15 +135,35 @@ void wr_turns_leave(wr_seat *seat, int64_t now_ms) {
     *seat = (wr_seat){0};
 }
 
+/* The free seats that it would take to serve all who have none, and have room in their quota. */
+static size_t count_wanted_seats(const wr_turns *turns, census counts) {
+    size_t clients = 0, reserved = 0;
+    for (const wr_client *client = turns->waiting; client; client = client->next) {
+        if (client->seated > 0 || !is_within_quota(turns, &counts, client)) continue;
+        clients++;
+        reserved |= free_seats_needed(client) - 1;
+        counts.seated[client->standing]++;
+        counts.hung_one_has_its_turn |= client->standing == WR_HUNG;
+    }
+    return clients + reserved;
+}
+
+/* A job is never cut off under the standing that it came with, so a long one ends at some try. */
+static bool is_surplus(const wr_turns *turns, const census *counts, const wr_seat *seat) {
+    if (!seat->client || seat->is_evicted) return false;
+    wr_standing standing = seat->client->standing;
+    return standing != seat->came_as && counts->seated[standing] > quota_of(turns, standing);
+}
+
 wr_seat *wr_turns_evict(wr_turns *turns, int64_t now_ms) {
     census counts = take_census(turns, now_ms);
-    if (counts.free_count > 0 || counts.seated[WR_QUICK] > 0 || !next_client(turns, &counts)) return NULL;
+    if (!turns->is_shared || count_wanted_seats(turns, counts) <= counts.free_count + counts.evicted_count)
+        return NULL;
     wr_seat *newest = NULL; /* it has the least work to lose */
-    for (wr_seat *seat = turns->seats; seat < turns->seats + wr_turns_seat_count(turns); seat++) {
-        if (seat->is_evicted) return NULL;
-        if (seat->came_as_quick && (!newest || seat->since_ms >= newest->since_ms)) newest = seat;
-    }
-    if (!newest || now_ms - newest->since_ms < WR_EVICT_AFTER_MS) return NULL;
-    newest->is_evicted = true;
+    for (wr_seat *seat = turns->seats; seat < turns->seats + wr_turns_seat_count(turns); seat++)
+        if (is_surplus(turns, &counts, seat) && now_ms - seat->since_ms >= WR_EVICT_AFTER_MS &&
+            (!newest || seat->since_ms >= newest->since_ms))
+            newest = seat;
+    if (newest) newest->is_evicted = true;
     return newest;
 }

@@ -8,10 +8,11 @@
 #include "flush/job.h"
 
 enum {
-    /* Beyond `writers`, which the slow may fill: for the failing, for slow upkeep, and for neither. */
+    /* Beyond `writers`, which the slow may fill: two for other trouble, and one for the quick. */
     WR_SPARE_SEATS = 3,
     WR_SLOW_JOB_MS = 250,
-    WR_EVICT_AFTER_MS = 1000,
+    WR_EVICT_AFTER_MS = 500,
+    WR_HUNG_JOB_MS = 5000,
 };
 
 typedef struct wr_job_queue {
@@ -21,7 +22,7 @@ typedef struct wr_job_queue {
 void wr_job_queue_push(wr_job_queue *queue, wr_job *job);
 wr_job *wr_job_queue_pop(wr_job_queue *queue);
 
-typedef enum wr_standing { WR_QUICK, WR_SLOW, WR_FAILING, WR_SLOW_UPKEEP, WR_STANDINGS } wr_standing;
+typedef enum wr_standing { WR_QUICK, WR_SLOW, WR_FAILING, WR_HUNG, WR_SLOW_UPKEEP, WR_STANDINGS } wr_standing;
 
 /* One pipeline's flushes, or its upkeep. */
 typedef struct wr_client {
@@ -41,7 +42,8 @@ typedef struct wr_seat {
     wr_client *client; /* NULL while it is free */
     wr_job *job;
     int64_t since_ms;
-    bool came_as_quick, is_evicted;
+    wr_standing came_as;
+    bool is_evicted;
 } wr_seat;
 
 typedef struct wr_turns {
@@ -63,7 +65,8 @@ wr_job_queue wr_turns_withdraw(wr_turns *turns, wr_client *client);
 wr_seat *wr_turns_seat_next(wr_turns *turns, int64_t now_ms);
 /* Frees the seat, and judges its client by the job's status and time. */
 void wr_turns_leave(wr_seat *seat, int64_t now_ms);
-/* When clients that seemed quick hang on every seat, and another waits: the seat whose job must end. */
+/* When a client waits only because others have proved worse than they seemed, and so hold more seats than
+ * their kind may: a seat whose job must end. Call it until it gives NULL. */
 wr_seat *wr_turns_evict(wr_turns *turns, int64_t now_ms);
 
 #endif

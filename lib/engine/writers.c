@@ -18,6 +18,10 @@ static wr_writer *writer_at(wr_engine *engine, const wr_seat *seat) {
 static void fill_seats(wr_engine *engine) {
     for (wr_seat *seat; (seat = wr_turns_seat_next(&engine->turns, wr_steady_ms()));)
         pthread_cond_signal(&writer_at(engine, seat)->has_job);
+    if (engine->turns.waiting && engine->supervisor_sleeps) {
+        engine->supervisor_sleeps = false;
+        eventfd_write(engine->stop.fd, 1);
+    }
 }
 
 static void send_home(wr_pipeline *pipeline, wr_job *job) {
@@ -50,7 +54,7 @@ static void run(wr_writer *writer, wr_seat *seat) {
     wr_engine *engine = writer->engine;
     wr_store *store = writer->store;
     wr_job *job = seat->job;
-    int patience_ms = seat->came_as_quick ? QUICK_LOCK_PATIENCE_MS : SLOW_LOCK_PATIENCE_MS;
+    int patience_ms = seat->came_as == WR_QUICK ? QUICK_LOCK_PATIENCE_MS : SLOW_LOCK_PATIENCE_MS;
     store->lock_patience_ms = engine->turns.is_shared && job->home ? patience_ms : 0;
     pthread_mutex_unlock(&engine->lock);
     uint64_t lost_before = store->connections_lost;
@@ -113,8 +117,8 @@ void wr_writers_recall(wr_client *client) {
 void wr_writers_watch(wr_engine *engine) {
     if (!engine->turns.waiting) return;
     fill_seats(engine);
-    const wr_seat *seat = wr_turns_evict(&engine->turns, wr_steady_ms());
-    if (seat) eventfd_write(writer_at(engine, seat)->cancel_fd, 1);
+    for (const wr_seat *seat; (seat = wr_turns_evict(&engine->turns, wr_steady_ms()));)
+        eventfd_write(writer_at(engine, seat)->cancel_fd, 1);
 }
 
 static wr_status start_writer(wr_writer *writer, wr_error *error) {

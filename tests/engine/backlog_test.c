@@ -31,6 +31,18 @@ static void a_backlog_is_as_old_as_its_records_but_no_older_than_the_last_lull(v
     assert_lag(&meter, 5, 2000);
 }
 
+static void a_busy_partition_that_keeps_up_lags_little_however_old_its_timestamps(void **state) {
+    (void)state;
+    wr_meter meter = meter_at(0);
+    wr_sighting seen = {.last_record_ms = 1};
+    for (int64_t at_ms = NOW_MS - 5000; at_ms <= NOW_MS; at_ms += 500) {
+        seen.stats.next_offset += 1000;
+        wr_meter_note_sighting(&meter, seen, at_ms);
+        wr_meter_note_end(&meter, seen.stats.next_offset + 20, at_ms);
+    }
+    assert_lag(&meter, 20, 500);
+}
+
 static void a_partition_that_was_never_read_lags_from_its_first_offset(void **state) {
     (void)state;
     wr_meter meter = meter_at(-1);
@@ -89,6 +101,7 @@ static void an_alarm_is_raised_once_and_cleared_once_however_the_lag_wavers(void
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_backlog_is_as_old_as_its_records_but_no_older_than_the_last_lull),
+        cmocka_unit_test(a_busy_partition_that_keeps_up_lags_little_however_old_its_timestamps),
         cmocka_unit_test(a_partition_that_was_never_read_lags_from_its_first_offset),
         cmocka_unit_test(what_a_blocked_store_has_not_taken_is_lag_though_it_was_read),
         cmocka_unit_test(a_stuck_workers_word_that_it_is_at_the_end_expires),

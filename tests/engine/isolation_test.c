@@ -52,17 +52,41 @@ static int64_t sum_of_all(const char *prefix) {
     return query_number("SELECT sum(sum) FROM windrow.metrics WHERE starts_with(pipeline, $1)", prefix);
 }
 
+static void limit_files(rlim_t most) {
+    struct rlimit files;
+    assert_ok(getrlimit(RLIMIT_NOFILE, &files));
+    files.rlim_cur = most < files.rlim_max ? most : files.rlim_max;
+    assert_ok(setrlimit(RLIMIT_NOFILE, &files));
+}
+
+static void the_pipeline_that_would_use_up_the_open_files_is_refused_and_the_rest_work(void **state) {
+    (void)state;
+    wr_engine *engine = start_empty("");
+    produce(RECORDS, KEYS, START_MS, "x");
+    limit_files(100);
+    int64_t count = 0;
+    wr_error why;
+    for (wr_status status = WR_OK; status == WR_OK; count += status == WR_OK) {
+        wr_config *config = server_config((char[]){'f', (char)('a' + count), '\0'}, QUICK);
+        status = wr_pipeline_create(NULL, engine, config, &counter, &why);
+        wr_config_destroy(config);
+    }
+    assert_contains(why.message, "ulimit -n");
+    assert_in_range(count, 2, 8);
+    AWAIT(sum_of_all("f") == count * RECORDS);
+    assert_false(was_logged("open files"));
+    stop(engine);
+    limit_files(RLIM_INFINITY);
+}
+
 static void a_hundred_pipelines_share_a_handful_of_connections(void **state) {
     (void)state;
 #ifdef __SANITIZE_THREAD__
-    enum { PIPELINES = 12 }; /* each of its threads takes megabytes */
+    enum { PIPELINES = 8 }; /* each of its threads takes megabytes */
 #else
     enum { PIPELINES = 100 };
 #endif
-    struct rlimit files;
-    assert_ok(getrlimit(RLIMIT_NOFILE, &files));
-    files.rlim_cur = files.rlim_max;
-    assert_ok(setrlimit(RLIMIT_NOFILE, &files));
+    limit_files(RLIM_INFINITY);
     wr_engine *engine = start_empty("");
     produce(RECORDS, KEYS, START_MS, "x");
     wr_pipeline *pipelines[PIPELINES];
@@ -217,6 +241,7 @@ static void writes_that_hang_hold_up_only_their_own_pipelines(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_pipeline_that_would_use_up_the_open_files_is_refused_and_the_rest_work),
         cmocka_unit_test(a_hundred_pipelines_share_a_handful_of_connections),
         cmocka_unit_test(pipelines_come_and_go_and_memory_is_divided_anew),
         cmocka_unit_test(a_pipeline_fails_or_sticks_alone_and_says_why),

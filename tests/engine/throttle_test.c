@@ -67,6 +67,19 @@ static void two_engines_share_a_budget_that_either_can_change(void **state) {
     }
 }
 
+static void a_process_that_writes_freely_soon_hears_of_a_budget(void **state) {
+    (void)state;
+    make_topic();
+    wr_pipeline *pipeline;
+    wr_engine *engine =
+        start_engine(&pipeline, "p", rows, WINDOWS "checkpoint_interval=20ms\nmaintenance_interval=1d");
+    AWAIT(wr_pipeline_get_state(pipeline, NULL) == WR_PIPELINE_RUNNING);
+    query_number("INSERT INTO windrow.budgets (pipeline, rows_per_second) VALUES ($1, 77) RETURNING 1", "p");
+    produce(10, 1, 0, "x");
+    AWAIT(stats_of(pipeline).write_budget == 77);
+    stop(engine);
+}
+
 static atomic_int raises, clears;
 
 static void count_alarm(void *user, wr_pipeline *pipeline, const wr_alarm *alarm) {
@@ -159,6 +172,7 @@ static void postgres_keeps_the_same_account_as_the_ledger(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(two_engines_share_a_budget_that_either_can_change),
+        cmocka_unit_test(a_process_that_writes_freely_soon_hears_of_a_budget),
         cmocka_unit_test(a_paused_partitions_backlog_is_measured_and_alarms_once),
         cmocka_unit_test(partitions_that_cannot_be_claimed_show_their_whole_backlog),
         cmocka_unit_test(postgres_keeps_the_same_account_as_the_ledger),

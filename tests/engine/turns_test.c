@@ -56,7 +56,7 @@ static void run_for(int64_t duration_ms) {
     for (int64_t until_ms = now_ms + duration_ms; now_ms < until_ms; now_ms++) {
         for (size_t i = 0; i < SEATS; i++) end_job_if_due(&seats[i]);
         while (wr_turns_seat_next(&turns, now_ms)) continue;
-        evictions += wr_turns_evict(&turns, now_ms) != NULL;
+        while (wr_turns_evict(&turns, now_ms)) evictions++;
         for (tenant *each = tenants; each < tenants + tenant_count; each++)
             if (!each->client.seated && now_ms - each->served_ms >= each->longest_wait_ms)
                 each->longest_wait_ms = now_ms - each->served_ms + 1;
@@ -85,6 +85,38 @@ static void pipelines_that_hang_all_at_once_are_made_to_give_a_seat_back(void **
     run_for(HANG_MS / 2);
     assert_in_range(sound->longest_wait_ms, 0, 2 * WR_EVICT_AFTER_MS);
     assert_true(sound->done > 1000);
+}
+
+static void many_that_hang_are_found_out_several_at_a_time(void **state) {
+    (void)state;
+    for (int i = 0; i < CLIENTS - 1; i++) add_tenant(1, HANG_MS, true);
+    run_for(1);
+    tenant *sound = add_tenant(1, 5, false);
+    run_for(HANG_MS / 2);
+    assert_in_range(sound->longest_wait_ms, 0, (CLIENTS / WR_SPARE_SEATS) * WR_EVICT_AFTER_MS);
+}
+
+static void those_that_hang_keep_out_neither_the_slow_nor_a_start(void **state) {
+    (void)state;
+    for (int i = 0; i < SEATS - 1; i++) add_tenant(1, 100 * HANG_MS, true);
+    tenant *slow = add_tenant(1, 2 * WR_SLOW_JOB_MS, false);
+    run_for(1000);
+    tenant *starting = add_tenant(1, 5, false);
+    starting->client.is_upkeep = true;
+    run_for(3 * WR_HUNG_JOB_MS);
+    assert_in_range(starting->longest_wait_ms, 0, 2 * WR_EVICT_AFTER_MS);
+    assert_in_range(slow->longest_wait_ms, 0, 2 * WR_HUNG_JOB_MS);
+    run_for(HANG_MS);
+    assert_in_range(slow->longest_wait_ms, 0, 2 * WR_SLOW_JOB_MS);
+}
+
+static void flushes_that_are_merely_very_long_all_get_through(void **state) {
+    (void)state;
+    for (int i = 0; i < CLIENTS; i++) add_tenant(2, 3 * WR_HUNG_JOB_MS, false);
+    for (int round = 0; round < 2; round++) {
+        run_for(20 * HANG_MS);
+        for (size_t i = 0; i < CLIENTS; i++) assert_true(tenants[i].done > 0);
+    }
 }
 
 static void time_is_shared_evenly_whatever_the_partitions_and_batches(void **state) {
@@ -122,6 +154,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(known_troublemakers_of_every_kind_cost_a_sound_pipeline_no_wait, reset),
         cmocka_unit_test_setup(pipelines_that_hang_all_at_once_are_made_to_give_a_seat_back, reset),
+        cmocka_unit_test_setup(many_that_hang_are_found_out_several_at_a_time, reset),
+        cmocka_unit_test_setup(those_that_hang_keep_out_neither_the_slow_nor_a_start, reset),
+        cmocka_unit_test_setup(flushes_that_are_merely_very_long_all_get_through, reset),
         cmocka_unit_test_setup(time_is_shared_evenly_whatever_the_partitions_and_batches, reset),
         cmocka_unit_test_setup(a_pipeline_alone_keeps_its_writers_however_it_fares, reset),
         cmocka_unit_test_setup(a_pipeline_that_recovers_is_trusted_again, reset),
