@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "kafka/prefetch.h"
 #include "kafka/source.h"
 
 #include <poll.h>
@@ -19,10 +20,19 @@ static wr_status start_relaying(wr_pipeline *pipeline, wr_error *error) {
     return status;
 }
 
+/* Of a small share, the consumer gets as much as the worker. The relay has its copy of the config by now. */
+static wr_status fit_fetches_to_share(wr_pipeline *pipeline, wr_error *error) {
+    pthread_mutex_lock(&pipeline->engine->lock);
+    bool is_shared = pipeline->engine->turns.is_shared;
+    pthread_mutex_unlock(&pipeline->engine->lock);
+    return is_shared ? wr_kafka_limit_prefetch(pipeline->config, pipeline->member_memory, error) : WR_OK;
+}
+
 static wr_status start(wr_pipeline *pipeline, wr_error *error) {
     WR_TRY(wr_pipeline_survey(pipeline, error));
     WR_TRY(wr_pipeline_open_budget(pipeline, error));
     WR_TRY(start_relaying(pipeline, error));
+    WR_TRY(fit_fetches_to_share(pipeline, error));
     for (size_t i = 0; i < pipeline->member_count; i++) WR_TRY(wr_member_start(&pipeline->members[i], error));
     pthread_mutex_lock(&pipeline->engine->lock);
     pipeline->is_running = true;

@@ -182,6 +182,9 @@ static void take_claim(wr_lane *lane) {
     lane->sequence = checkpoint->sequence;
     lane->sealed = lane->partition.position = checkpoint->position;
     lane->stored_offset = checkpoint->position.next_offset;
+    /* The last owner may have died before it told the group. */
+    if (lane->stored_offset >= 0)
+        lane->crew->source->ops->mirror(lane->crew->source, lane->feed, lane->stored_offset);
     lane->state = WR_LANE_RESTORING;
     if (lane->goal && checkpoint->position.next_offset < lane->goal->end) reopen_goal(lane);
     if (checkpoint->pipeline_has_commits) lane->crew->shared->may_commit = true;

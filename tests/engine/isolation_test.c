@@ -63,20 +63,23 @@ static void the_pipeline_that_would_use_up_the_open_files_is_refused_and_the_res
     (void)state;
     wr_engine *engine = start_empty("");
     produce(RECORDS, KEYS, START_MS, "x");
-    limit_files(100);
+    limit_files(120);
+    wr_pipeline *pipelines[8];
     int64_t count = 0;
     wr_error why;
     for (wr_status status = WR_OK; status == WR_OK; count += status == WR_OK) {
         wr_config *config = server_config((char[]){'f', (char)('a' + count), '\0'}, QUICK);
-        status = wr_pipeline_create(NULL, engine, config, &counter, &why);
+        assert_true(count < (int64_t)COUNT_OF(pipelines));
+        status = wr_pipeline_create(&pipelines[count], engine, config, &counter, &why);
         wr_config_destroy(config);
     }
     assert_contains(why.message, "ulimit -n");
-    assert_in_range(count, 2, 8);
-    AWAIT(sum_of_all("f") == count * RECORDS);
+    assert_true(count >= 2);
+    for (int64_t i = 0; i < count; i++) AWAIT(stats_of(pipelines[i]).records == RECORDS);
     assert_false(was_logged("open files"));
     stop(engine);
     limit_files(RLIM_INFINITY);
+    assert_int_equal(sum_of_all("f"), count * RECORDS);
 }
 
 static void a_hundred_pipelines_share_a_handful_of_connections(void **state) {
