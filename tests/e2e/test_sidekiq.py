@@ -89,6 +89,15 @@ def test_jobs_are_as_rubys_own_and_run(rig):
     assert sorted(rig.runs(), key=str) == sorted([rich, [], hashes, [deepest], ["soon"], ["late"]], key=str)
 
 
+def test_what_is_already_in_active_jobs_own_form_gets_no_further_mark(rig):
+    kept = [{"_aj_globalid": "gid://app/User/1"}, {"value": {"a": 1}, "_aj_serialized": "MoneySerializer"}]
+    written = json.dumps([*kept, {"_aj_symbol_keys": ["a"], "a": {}}], indent=1, separators=(",", " : "))
+    rig.send([rig.job(args_json=f" {written}\r\n", class_name="RailsJob", active_job=True)])
+    rig.push_all()
+    job = json.loads("".join(rig.redis("LINDEX", "queue:default", 0)))
+    assert job["args"][0]["arguments"] == [*kept, {"_aj_symbol_keys": ["a"], "a": {"_aj_symbol_keys": []}}]
+
+
 def test_invalid_jobs_become_dead_letters(rig):
     invalid = {
         b"\xff\xff": "",
@@ -247,15 +256,16 @@ def test_jobs_wait_in_kafka_while_postgres_is_away(rig):
     address = conninfo_to_dict(rig.pipeline.postgres)
     with Relay((address["host"], int(address["port"]))) as relay:
         bridge = rig.bridge("--postgres", make_conninfo(rig.pipeline.postgres, port=relay.port))
-        rig.send([rig.job(number, id=str(number)) for number in range(10)])
+        for number in range(10):
+            rig.send([rig.job(number, id=str(number))], number % 2)
         rig.wait_for_notes(10)
         relay.go_away()
-        rig.send([b"\xff\xff", *(rig.job(number, id=str(number)) for number in range(20))])
+        rig.send([b"\xff\xff", *(rig.job(number, id=str(number)) for number in range(20))], 0)
         rig.wait_until(lambda: "Postgres: " in bridge.log)
         assert rig.length() == 10
         rig.empty_redis()
         relay.is_away = False
-        rig.wait_for_notes(31)
+        rig.wait_until(lambda: rig.pushed() == 31)
         assert numbers(rig.queued()) == list(range(20))
         assert rig.pipeline.value("select count(*) from windrow_sidekiq.dead_letters") == 1
 

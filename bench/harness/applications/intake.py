@@ -14,7 +14,7 @@ from ..wrk import run_wrk
 APPS = 1000
 # A connection has one request under way, so the rate is at most this many per round trip to Kafka.
 CONNECTIONS = 512
-WARM_UP_SECONDS = 5
+WARM_UP_SECONDS = 15  # for the broker's compiler
 SUBJECT, RATE, P99 = "windrow-ingest", "requests/s", "p99 ms"
 
 SCRIPT = r"""
