@@ -95,7 +95,7 @@ int main(int argc, char **argv) {
     check_alert_target(config, &shared.alerts);
 
     wr_error error;
-    shared.alerts.judges_all = strcmp(wr_config_get(config, "until_end", 0), "true") == 0;
+    shared.alerts.judges_all = wr_config_get_number(config, "until_end") == 1;
     shared.pipeline = wr_str(wr_config_get(config, "pipeline", 0));
     check(create_settings_cache(&shared.settings, config, &error), &error);
     monitor_add((wr_monitored){"settings", .cache = shared.settings});
