@@ -117,6 +117,18 @@ def test_a_build_without_http_says_what_it_lacks(pipeline):
     assert "install libmicrohttpd" in process.wait(2)
 
 
+def test_a_new_owner_tells_the_group_what_is_stored(pipeline):
+    """As after a crash just behind a commit, or once Kafka has expired the group."""
+    pipeline.create_topic()
+    pipeline.send(["a:1|c"] * 7)
+    pipeline.run_to_end()
+    pipeline.wait_until(
+        lambda: not pipeline.admin.delete_consumer_groups([pipeline.name])[pipeline.name].exception()
+    )
+    start(pipeline)
+    pipeline.wait_until(lambda: mirrored_offsets(pipeline) == 7)
+
+
 def test_ingest(pipeline):
     pipeline.create_topic()
     intake = Intake(pipeline, *MONITOR)

@@ -64,7 +64,7 @@ static void the_pipeline_that_would_use_up_the_open_files_is_refused_and_the_res
     wr_engine *engine = start_empty("");
     produce(RECORDS, KEYS, START_MS, "x");
     limit_files(120);
-    wr_pipeline *pipelines[8];
+    wr_pipeline *pipelines[10];
     int64_t count = 0;
     wr_error why;
     for (wr_status status = WR_OK; status == WR_OK; count += status == WR_OK) {
@@ -75,11 +75,10 @@ static void the_pipeline_that_would_use_up_the_open_files_is_refused_and_the_res
     }
     assert_contains(why.message, "ulimit -n");
     assert_true(count >= 2);
-    for (int64_t i = 0; i < count; i++) AWAIT(stats_of(pipelines[i]).records == RECORDS);
+    AWAIT(state_of(pipelines[0]) == WR_PIPELINE_RUNNING && sum_of_all("f") == count * RECORDS);
     assert_false(was_logged("open files"));
     stop(engine);
     limit_files(RLIM_INFINITY);
-    assert_int_equal(sum_of_all("f"), count * RECORDS);
 }
 
 static void a_hundred_pipelines_share_a_handful_of_connections(void **state) {

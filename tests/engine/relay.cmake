@@ -1,2 +1,0 @@
-target_link_libraries(engine_relay_test PRIVATE engine_servers)
-target_link_libraries(engine_relay_allocation_test PRIVATE engine_servers failing_allocations)
