@@ -1,8 +1,9 @@
-/* bench-targeting-depth USERS DECISIONS: the time of a decision alone, without HTTP or the caches. */
+/* bench-targeting-depth USERS DECISIONS: the CPU time of a decision alone, without HTTP or the caches. */
 #include "support.h"
 #include "targeting/tree.h"
 
 #include <math.h>
+#include <time.h>
 
 enum { PAGES = 1000, MEMO_BYTES = 128 << 20 };
 
@@ -48,13 +49,13 @@ static void measure(int depth, int audiences, uint32_t user_count, const visit *
     for (uint32_t i = 0; i < user_count; i++) users[i] = create_user(i);
     wr_text subject = format_text("%d deep, %d audiences, alone", depth, audiences);
     for (int pass = 0; pass < 2; pass++) {
-        double began = monotonic_seconds();
+        clock_t began = clock();
         for (const visit *next = visits; next < visits + count; next++) {
             bool yes = *tree_decide(pages[next->page], users[next->user])->id.data == 'y';
             if (yes != (next->user % 10 < 5)) errx(EXIT_FAILURE, "a wrong decision");
         }
         report(subject.data, pass ? "ns, same visits again" : "ns, from empty memos",
-               (monotonic_seconds() - began) * 1e9 / (double)count);
+               (double)(clock() - began) / CLOCKS_PER_SEC * 1e9 / (double)count);
     }
     for (uint32_t i = 0; i < user_count; i++) user_destroy(&table, users[i]);
     for (int i = 0; i < PAGES; i++) tree_destroy(pages[i]);

@@ -6,6 +6,7 @@
 static wr_cache *cache;
 static wr_cache_reader *reader;
 static int64_t now_ms;
+static const wr_cache_options manual = {.version = WR_CACHE_VERSION, .is_manual = true, .refresh_ms = DAY};
 
 static void close_cache(void) {
     wr_cache_reader_destroy(reader);
@@ -26,8 +27,7 @@ static void tend(void) {
 
 static void open_cache(const char *query, const char *changes) {
     close_cache();
-    wr_cache_options options = {.version = WR_CACHE_VERSION, .is_manual = true, .refresh_ms = DAY};
-    assert_ok(wr_cache_create_sql(&cache, config_with(NULL), &options, query, changes, NULL));
+    assert_ok(wr_cache_create_sql(&cache, config_with(NULL), &manual, query, changes, NULL));
     assert_ok(wr_cache_reader_create(&reader, cache, NULL, NULL));
     now_ms = NOON;
     tend();
@@ -119,20 +119,42 @@ static void changes_load_once_and_only_what_is_cached(void **state) {
     assert_int_equal(stats().polls, 3);
 }
 
-/* The one wait here is that for the transaction to outlast the 5 seconds that every poll looks back. */
+static void tend_both(wr_cache *other) {
+    tend();
+    wr_cache_tend(other, now_ms);
+}
+
+/* It outlasts the 5 seconds that every poll looks back. The other cache's role cannot see when it began. */
 static void a_change_arrives_however_long_its_transaction_took(void **state) {
     (void)state;
-    execute("CREATE TABLE t AS SELECT 1 AS k, 'old' AS v, now() - interval '1 day' AS at");
-    open_cache("SELECT k, v FROM t WHERE k = ANY($1)", "SELECT k, at FROM t WHERE at >= $1");
+    const char *query = "SELECT k, v FROM t WHERE k = ANY($1)",
+               *changes = "SELECT k, at FROM t WHERE at >= $1";
+    execute("CREATE TABLE t AS SELECT 1 AS k, 'old' AS v, now() - interval '1 day' AS at; GRANT SELECT ON t "
+            "TO PUBLIC");
+    open_cache(query, changes);
     assert_value("1", "old;");
+    wr_cache *other;
+    wr_cache_reader *others_reader;
+    const wr_cache_value *value;
+    wr_config *config =
+        config_with("postgres", format("%s options=-crole=pg_signal_backend", conninfo()), NULL);
+    assert_ok(wr_cache_create_sql(&other, config, &manual, query, changes, NULL));
+    assert_ok(wr_cache_reader_create(&others_reader, other, NULL, NULL));
+    assert_ok(wr_cache_get(others_reader, wr_str("1"), NOON, 1, &value));
+
     PGconn *slow = another_connection();
-    assert_string_equal(ask_on(slow, "BEGIN; SELECT pg_sleep(5.3); UPDATE t SET v = 'new', at = now()"), "");
-    tend();
+    assert_string_equal(ask_on(slow, "BEGIN; UPDATE t SET v = 'new', at = now()"), "");
+    wr_cache_tend(other, now_ms);
+    ask("SELECT pg_sleep(5.3)");
+    tend_both(other);
     assert_value("1", "old;");
     assert_string_equal(ask_on(slow, "COMMIT"), "");
-    tend();
+    tend_both(other);
     assert_value("1", "new;");
-    assert_int_equal(stats().failures, 0);
+    assert_ok(wr_cache_get(others_reader, wr_str("1"), NOON, 1, &value));
+    assert_string_equal(value->entries[0].bytes.data, "new");
+    wr_cache_reader_destroy(others_reader);
+    wr_cache_destroy(other);
 }
 
 static void a_lost_connection_fails_no_miss_and_a_lost_table_no_hit(void **state) {

@@ -151,10 +151,13 @@ def serving(lab: Lab, plan: Plan, name: str = "windrow-targeting") -> Iterator[S
         raise Void(f"{stored} impressions stored, but wrk saw {server.answers} answers")
 
 
-def prepare(lab: Lab, plan: Plan, pages: Iterable[Json]) -> None:
+def prepare(lab: Lab, plan: Plan, pages: Iterable[Json]) -> float:
+    """Returns the seconds that the pages took to load."""
     load_users(lab, plan.sized(USERS))
     lab.sql("TRUNCATE targeting.pages")
+    began = time.monotonic()
     load(lab, pages=pages)
+    return time.monotonic() - began
 
 
 def describe(plan: Plan) -> str:
@@ -175,16 +178,16 @@ def rate(lab: Lab, plan: Plan, results: Results) -> None:
     results.entry("targeting-rate", "the load command", describe(plan)).add(figures)
 
 
-def across_change(lab: Lab, plan: Plan, server: Server) -> dict[str, float]:
+def across_change(lab: Lab, plan: Plan, server: Server, load_seconds: float) -> dict[str, float]:
     """Runs of two seconds, one after the other, so that work ahead of the instant shows too."""
-    change = math.ceil(time.time() + 5 + plan.seconds * 0.6)
+    change = math.ceil(time.time() + 2 * load_seconds + 8 + plan.seconds * 0.5)
     refreshes = server.stats()["pages"]["refreshes"]
     load(lab, pages=(timed_page(number, change) for number in range(PAGES)))
     while server.stats()["pages"]["refreshes"] == refreshes and time.time() < change:
         time.sleep(0.1)
     time.sleep(2)
     lead_up = [server.run("/decide", "timed", 2, change)]
-    while time.time() < change - 3:
+    while time.time() < change - 4:
         lead_up.append(server.run("/decide", "timed", 2, change))
     time.sleep(max(change - 0.8 - time.time(), 0))
     before = server.stats()
@@ -209,10 +212,11 @@ def across_change(lab: Lab, plan: Plan, server: Server) -> dict[str, float]:
 def change(lab: Lab, plan: Plan, results: Results) -> None:
     for subject, name in (("two levels", "windrow-targeting"), ("one level", "bench-targeting-one-level")):
         program(name)
-        prepare(lab, plan, (timed_page(number, time.time() + 86_400) for number in range(PAGES)))
+        tomorrow = time.time() + 86_400
+        load_seconds = prepare(lab, plan, (timed_page(number, tomorrow) for number in range(PAGES)))
         with serving(lab, plan, name) as server:
             server.run("/decide", "timed", 1)
-            figures = across_change(lab, plan, server)
+            figures = across_change(lab, plan, server, load_seconds)
         results.entry("targeting-change", subject, "10,000 rules end and 10,000 start").add(figures)
 
 
