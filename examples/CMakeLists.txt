@@ -19,9 +19,30 @@ function(add_program folder)
   endif()
 endfunction()
 
-add_library(program_common STATIC common/options.c common/program.c)
+# Lets the target include "embedded.h", where a file such as schema.sql is the string SCHEMA_SQL, and its
+# hash the string SCHEMA_SQL_HASH. The files lie beside the caller.
+function(embed_files target)
+  set(header "")
+  foreach(name ${ARGN})
+    set(path ${CMAKE_CURRENT_LIST_DIR}/${name})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+    string(MAKE_C_IDENTIFIER ${name} macro)
+    string(TOUPPER ${macro} macro)
+    file(SHA1 ${path} hash)
+    file(READ ${path} bytes HEX)
+    string(REGEX REPLACE "(..)" "\\\\x\\1" bytes ${bytes})
+    string(APPEND header "#define ${macro} \"${bytes}\"\n#define ${macro}_HASH \"${hash}\"\n")
+  endforeach()
+  file(CONFIGURE OUTPUT generated/${target}/embedded.h CONTENT "@header@" @ONLY)
+  target_include_directories(${target} SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated/${target})
+endfunction()
+
+add_library(program_common STATIC common/apps.c common/commands.c common/options.c common/program.c
+            common/report.c common/run.c)
+target_include_directories(program_common SYSTEM PUBLIC ${WINDROW_XXHASH_INCLUDE_DIRS})
 target_include_directories(program_common PUBLIC .)
-target_link_libraries(program_common PUBLIC windrow_static)
+target_link_libraries(program_common PUBLIC windrow_static Threads::Threads)
+include(common/rules.cmake)
 
 add_program(aggregate program_common)
 if(TARGET windrow_json_static)
@@ -41,7 +62,6 @@ windrow_add_proto(windrow-minimal minimal/request.proto)
 add_program(tour program_common PkgConfig::WINDROW_CORE m)
 
 # A program that needs further libraries brings its own rules.
-include(common/rules.cmake OPTIONAL)
 file(GLOB program_rules CONFIGURE_DEPENDS */program.cmake)
 foreach(rules ${program_rules})
   include(${rules})

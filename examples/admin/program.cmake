@@ -1,6 +1,5 @@
 if(JANSSON_FOUND)
-  add_program(admin program_common PkgConfig::JANSSON PkgConfig::WINDROW_CORE m)
-  target_sources(windrow-admin PRIVATE common/postgres.c)
+  add_program(admin program_postgres PkgConfig::JANSSON m)
 else()
   message(STATUS "jansson was not found, so windrow-admin is left out")
 endif()

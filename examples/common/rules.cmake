@@ -1,10 +1,10 @@
-target_sources(program_common PRIVATE common/apps.c common/commands.c common/report.c common/run.c)
-target_link_libraries(program_common PUBLIC Threads::Threads)
+# The shared parts that need a further library.
+add_library(program_postgres STATIC common/postgres.c)
+target_link_libraries(program_postgres PUBLIC program_common PkgConfig::WINDROW_CORE)
 
 pkg_check_modules(MICROHTTPD IMPORTED_TARGET libmicrohttpd>=0.9.75)
 if(MICROHTTPD_FOUND)
   add_library(program_http STATIC common/http.c common/http_body.c common/http_request.c common/listen.c)
-  target_include_directories(program_http SYSTEM PRIVATE ${XXHASH_INCLUDE_DIRS})
   target_link_libraries(program_http PUBLIC program_common PRIVATE PkgConfig::MICROHTTPD)
   target_sources(program_common PRIVATE common/monitor.c)
   target_link_libraries(program_common PRIVATE program_http)

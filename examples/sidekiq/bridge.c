@@ -1,6 +1,8 @@
 /* The store's callbacks, and the notes by which an emptied Redis is filled again. */
 #include "sidekiq/bridge.h"
 
+#include "embedded.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,9 +10,7 @@
 
 enum { RESUMED_AFTER_S = 5, EXPIRE_IDS_EVERY_S = 60 };
 
-static const char note_script[] = {
-#include "note.lua.inc"
-};
+static const char note_script[] = NOTE_LUA;
 
 /* One for each of the engine's threads, since a loaded checkpoint is lent beyond the lock. */
 typedef struct connection {

@@ -1,14 +1,14 @@
 #include "sidekiq/notebook.h"
 
+#include "embedded.h"
+
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 enum { MAX_PARAMETERS = 8 };
 
-static const char schema[] = {
-#include "schema.sql.inc"
-};
+static const char schema[] = SCHEMA_SQL;
 
 /* A parameter without a size is NUL-terminated text; one with a size is sent as those bytes. */
 typedef wr_text parameter;

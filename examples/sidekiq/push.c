@@ -3,6 +3,8 @@
  */
 #include "sidekiq/bridge.h"
 
+#include "embedded.h"
+
 #include <endian.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -11,9 +13,7 @@
 enum { STEP_JOBS = 1000, STEP_GROUPS = 32, STEP_BYTES = 1 << 20, STEPS_IN_MEMORY = 64, STEPS_IN_QUEUE = 10 };
 enum { OVERHEAD_BYTES = 128 }; /* at most this much of Redis's memory for a job, beside its text */
 
-static const char script[] = {
-#include "push.lua.inc"
-};
+static const char script[] = PUSH_LUA;
 
 typedef struct group {
     wr_text queue;

@@ -1,7 +1,5 @@
 #include "base/error.h"
 
-#include <stdio.h>
-
 const char *wr_version(void) {
     return WR_VERSION;
 }
@@ -15,10 +13,7 @@ const char *wr_status_text(wr_status status) {
 wr_status wr_fail(wr_error *error, wr_status status, const char *format, ...) {
     if (!error) return status;
     wr_error written; /* an argument may be the old message */
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(written.message, sizeof written.message, format, arguments);
-    va_end(arguments);
+    WR_FORMAT_ARGUMENTS(written.message, format);
     *error = written;
     return status;
 }

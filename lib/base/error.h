@@ -2,7 +2,17 @@
 #define WR_BASE_ERROR_H
 
 #include <stdarg.h>
+#include <stdio.h>
 #include <windrow/base.h>
+
+/* In a function that ends with `format, ...`: prints those into a char array, cut to fit. */
+#define WR_FORMAT_ARGUMENTS(array, format)                                                                   \
+    do {                                                                                                     \
+        va_list arguments;                                                                                   \
+        va_start(arguments, format);                                                                         \
+        vsnprintf(array, sizeof(array), format, arguments);                                                  \
+        va_end(arguments);                                                                                   \
+    } while (0)
 
 /* Writes the message, if there is an `error`, and returns `status`. */
 wr_status wr_fail(wr_error *error, wr_status status, const char *format, ...) WR_PRINTF(3, 4);

@@ -110,7 +110,8 @@ CREATE TABLE windrow.dead_letters (
     payload bytea NOT NULL,
     key bytea NOT NULL,
     record_time timestamptz,
-    stored_at timestamptz NOT NULL DEFAULT now()
+    stored_at timestamptz NOT NULL DEFAULT now(),
+    payload_kind text NOT NULL DEFAULT 'input' -- or 'keyed row', or 'message'
 );
 
 CREATE TABLE windrow.gaps (
