@@ -284,7 +284,8 @@ static void wake(void *user) {
 wr_status wr_relay_add(wr_relay **relay, const wr_config *engine, const wr_config *pipeline,
                        wr_outputs *outputs, wr_error *error) {
     if (!outputs->emits || outputs->route || engine->store_driver) return WR_OK;
-    if (!*relay) WR_TRY(create_relay(relay, engine, error));
+    wr_status status = *relay ? WR_OK : create_relay(relay, engine, error);
+    if (!*relay) return status;
     route *added = calloc(1, sizeof *added);
     if (!added || wr_config_copy(&added->config, pipeline) != WR_OK) {
         free(added);
