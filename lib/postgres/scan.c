@@ -264,6 +264,7 @@ wr_status wr_scan_run(wr_scan *scan, wr_error *error) {
     scan->has_run = true;
     reader *first = reader_at(scan, 0);
     finish(first, wr_scan_snapshot_take(&scan->snapshot, &first->pg, &scan->names));
+    if (scan->status == WR_OK) finish(first, wr_scan_names_tune(&scan->names, &first->pg));
     if (scan->status == WR_OK) read_in_parallel(scan, first);
     hang_up(first);
     return scan->status == WR_OK ? WR_OK : wr_fail(error, scan->status, "%s", scan->error.message);

@@ -18,6 +18,7 @@ enum {
 /* The table's and the columns' names, quoted, as parts of statements. Each ends with a NUL. */
 typedef struct wr_scan_names {
     wr_buffer table, packed_row, is_long;
+    wr_buffer last_column; /* not quoted */
 } wr_scan_names;
 
 bool wr_scan_names_make(wr_scan_names *names, const wr_scan_options *options);
@@ -38,6 +39,8 @@ typedef struct wr_scan_range {
 /* Opens a transaction, in which no one can empty, rewrite or drop the table. Free the snapshot even after
  * a failure. */
 wr_status wr_scan_snapshot_take(wr_scan_snapshot *snapshot, wr_pg *pg, const wr_scan_names *names);
+/* In that transaction, before any row is read. */
+wr_status wr_scan_names_tune(wr_scan_names *names, wr_pg *pg);
 void wr_scan_snapshot_free(wr_scan_snapshot *snapshot);
 
 /* Opens a transaction that sees the same. Not `joined` if someone is waiting to lock the table. */

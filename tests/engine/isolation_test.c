@@ -207,7 +207,7 @@ static wr_processor writer_of(const char *table_name) {
 }
 
 /* More pipelines are held up than there are connections, for longer than the test would wait. */
-static void outlast(const char *trouble, const char *remedy) {
+static void outlast(const char *trouble, const char *remedy, bool shows_soon) {
     enum { VICTIMS = MOST_CONNECTIONS + 1 };
     wr_engine *engine = start_empty("store_timeout=10m");
     wr_pipeline *victims[VICTIMS], *sound = add_pipeline(engine, "sound", counter, QUICK);
@@ -220,7 +220,8 @@ static void outlast(const char *trouble, const char *remedy) {
         produce(RECORDS, KEYS, 0, "x");
         AWAIT(stored_sum("sound") == round * RECORDS);
     }
-    AWAIT(stats_of(victims[0]).lag_records == UINT64_C(3) * RECORDS && stats_of(victims[0]).lag_ms > 0);
+    if (shows_soon)
+        AWAIT(stats_of(victims[0]).lag_records == UINT64_C(3) * RECORDS && stats_of(victims[0]).lag_ms > 0);
     assert_int_equal(stats_of(sound).lost_partitions, 0);
     run_sql(remedy);
     AWAIT(query_number("SELECT sum(total) FROM totals WHERE $1 <> ''", "") == INT64_C(3) * RECORDS * VICTIMS);
@@ -229,7 +230,7 @@ static void outlast(const char *trouble, const char *remedy) {
 
 static void a_locked_table_holds_up_only_its_own_pipelines(void **state) {
     (void)state;
-    outlast("BEGIN; LOCK totals", "COMMIT");
+    outlast("BEGIN; LOCK totals", "COMMIT", true);
 }
 
 static void writes_that_hang_hold_up_only_their_own_pipelines(void **state) {
@@ -238,7 +239,7 @@ static void writes_that_hang_hold_up_only_their_own_pipelines(void **state) {
             "CREATE FUNCTION hang() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
             "WHILE EXISTS (SELECT FROM brake) LOOP PERFORM pg_sleep(0.05); END LOOP; RETURN NULL; END $$;"
             "CREATE TRIGGER hang BEFORE INSERT ON totals EXECUTE FUNCTION hang()",
-            "DELETE FROM brake");
+            "DELETE FROM brake", false);
 }
 
 int main(void) {

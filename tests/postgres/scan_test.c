@@ -222,7 +222,8 @@ static wr_status spell_out(void *user, const wr_text *values) {
 
 static void any_name_and_any_value_is_only_text(void **state) {
     (void)state;
-    execute("CREATE TABLE \"a\"\"; B.c\" (\"x\"\" %s'\" text); INSERT INTO \"a\"\"; B.c\""
+    execute("CREATE TABLE \"a\"\"; B.c\" (\"x\"\" %s'\" text, gone int, \"y\"\" z\" point);"
+            "ALTER TABLE \"a\"\"; B.c\" DROP gone; INSERT INTO \"a\"\"; B.c\""
             " VALUES (''), (NULL), ('ÿþ'), (E'tab\\tline\\n\\\\'), ('')");
     char spelt[100] = "";
     wr_scan_options options = options_for("a\"; B.c");

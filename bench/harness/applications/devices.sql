@@ -7,9 +7,7 @@ CREATE TABLE trial.events (place bigint, device text COLLATE "C", token text COL
 
 CREATE FUNCTION trial.metadata(device bigint) RETURNS text LANGUAGE sql IMMUTABLE
 RETURN '{"os":"ios 17.' || device % 7 || '","app_version":"4.12.' || device % 5
-    || '","app_id":"com.example.shop","sdk_version":"2.7.1","locale":"en_US","model":"iPhone15,2",'
-    || '"time_zone":"Europe/Berlin","user":"' || md5(device::text) || '","badge":' || device % 9
-    || ',"channels":["offers","orders","news-' || device % 20 || '"]}';
+    || '","locale":"en_US","model":"iPhone15,2","time_zone":"Europe/Berlin"}';
 
 CREATE FUNCTION trial.token(seed text) RETURNS text LANGUAGE sql IMMUTABLE RETURN md5(seed) || md5(seed || '+');
 
