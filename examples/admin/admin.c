@@ -57,15 +57,16 @@ void allow_long_statements(wr_config *config) {
     wr_config_destroy(defaults);
 }
 
-/* In one message, so that no lock is held while this process thinks or is frozen. */
+/* The server finishes a statement whose client has gone, so the COMMIT is sent only after its answer. If this
+ * process freezes in between, the server soon takes the locks back. */
 char *change_pipeline(postgres *database, const char *function, const char *pipeline, const char *argument) {
-    char *name = need_memory(PQescapeLiteral(database->link, pipeline, strlen(pipeline)));
-    char *second = argument ? need_memory(PQescapeLiteral(database->link, argument, strlen(argument))) : NULL;
-    SCOPED_TEXT sql = format_text("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT windrow.%s(%s%s%s)",
-                                  function, name, second ? ", " : "", second ? second : "");
-    PQfreemem(name);
-    PQfreemem(second);
-    return postgres_value(database, sql, NULL);
+    postgres_run(
+        database,
+        "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s'", NULL);
+    SCOPED_TEXT sql = format_text("SELECT windrow.%s($1%s)", function, argument ? ", $2" : "");
+    char *answer = postgres_value(database, sql, PARAMETERS(pipeline, argument));
+    postgres_run(database, "COMMIT", NULL);
+    return answer;
 }
 
 void print_replay_effects(postgres *database, const char *pipeline) {

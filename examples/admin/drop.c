@@ -29,14 +29,12 @@ static void refuse_if_running(postgres *database, const char *pipeline, const ka
     if (group->member_count > 0)
         die(EXIT_FAILURE,
             "the pipeline is running (%s), so nothing was changed; stop it first. A process that was killed "
-            "counts "
-            "until its Kafka session ends",
+            "counts until its Kafka session ends",
             owners ? printable(wr_str(owners)) : "its consumer group has members");
     if (owners && !group->exists)
         die(EXIT_FAILURE,
             "the pipeline seems to be running (%s), though these brokers list no group '%s', so nothing was "
-            "changed; "
-            "stop it first, or check --brokers",
+            "changed; stop it first, or check --brokers",
             printable(wr_str(owners)), group->name);
 }
 

@@ -29,6 +29,10 @@ static void print_step(const wr_resume_step *step) {
     print_offsets(to, from < step->log_end ? from : step->log_end,
                   "to be read again: counted twice, unless they now hold other records");
     printf("  would go on from offset %" PRId64 "\n", to);
+    if (from > step->log_end && to < step->log_end)
+        printf("  if the log was only cut short, and not made again, use --partition %" PRId32
+               " --offset %" PRId64 "\n",
+               step->partition, step->log_end);
 }
 
 static void apply_steps(const wr_config *config, const wr_resume_step *steps, size_t count) {

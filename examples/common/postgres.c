@@ -2,10 +2,13 @@
 
 #include "common/program.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+enum { MAX_BINARY_PARAMETERS = 16 };
 
 void postgres_close(postgres *self) {
     PQfinish(self->link);
@@ -32,20 +35,24 @@ static bool connect_link(postgres *self) {
                                     "client_encoding",           NULL};
     const char *const values[] = {program_invocation_short_name,
                                   seconds,
-                                  "read-write",
+                                  self->only_reads ? "" : "read-write",
                                   wr_config_get(self->config, "postgres", 0),
                                   "UTF8",
                                   NULL};
     self->link = need_memory(PQconnectdbParams(keywords, values, true));
     PQsetNoticeProcessor(self->link, ignore_notice, NULL);
-    return PQstatus(self->link) == CONNECTION_OK;
+    return PQstatus(self->link) == CONNECTION_OK && PQsetnonblocking(self->link, true) == 0;
 }
 
-static bool send_statement(postgres *self, const char *sql, const char *const *parameters) {
-    int count = 0;
+static bool send_statement(postgres *self, const char *sql, const char *const *parameters, const int *sizes) {
+    int count = 0, is_binary[MAX_BINARY_PARAMETERS];
     while (parameters && parameters[count]) count++;
+    assert(!sizes || count <= MAX_BINARY_PARAMETERS);
+    for (int i = 0; sizes && i < count; i++) is_binary[i] = sizes[i] > 0;
+    self->sqlstate[0] = '\0';
     bool sent = (self->link || connect_link(self)) &&
-                (count ? PQsendQueryParams(self->link, sql, count, NULL, parameters, NULL, NULL, false)
+                (count ? PQsendQueryParams(self->link, sql, count, NULL, parameters, sizes,
+                                           sizes ? is_binary : NULL, sizes != NULL)
                        : PQsendQuery(self->link, sql));
     return sent || fail(self, PQerrorMessage(self->link), NULL);
 }
@@ -55,7 +62,8 @@ static PGresult *next_result(postgres *self) {
     for (double until_s = 0; PQisBusy(self->link);) {
         if (until_s == 0)
             until_s = steady_seconds() + (double)wr_config_get_number(self->config, "store_timeout") / 1000;
-        poll(&(struct pollfd){.fd = PQsocket(self->link), .events = POLLIN}, 1, 100);
+        short events = PQflush(self->link) > 0 ? POLLIN | POLLOUT : POLLIN;
+        poll(&(struct pollfd){.fd = PQsocket(self->link), .events = events}, 1, 100);
         bool is_late = steady_seconds() > until_s;
         if (!is_late && PQconsumeInput(self->link)) continue;
         fail(self, is_late ? "no answer within the setting store_timeout" : PQerrorMessage(self->link), NULL);
@@ -64,19 +72,26 @@ static PGresult *next_result(postgres *self) {
     PGresult *result = PQgetResult(self->link);
     if (!result || PQresultStatus(result) != PGRES_FATAL_ERROR) return result;
     const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+    const char *sqlstate = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    snprintf(self->sqlstate, sizeof self->sqlstate, "%s", sqlstate ? sqlstate : "");
     fail(self, message ? message : PQerrorMessage(self->link),
          PQresultErrorField(result, PG_DIAG_MESSAGE_HINT));
     PQclear(result);
     return NULL;
 }
 
-PGresult *postgres_try(postgres *self, const char *sql, const char *const *parameters) {
-    if (!send_statement(self, sql, parameters)) return NULL;
+PGresult *postgres_try_binary(postgres *self, const char *sql, const char *const *parameters,
+                              const int *sizes) {
+    if (!send_statement(self, sql, parameters, sizes)) return NULL;
     PGresult *last = NULL;
     for (PGresult *next; (next = next_result(self)); last = next) PQclear(last);
     if (self->link) return last;
     PQclear(last);
     return NULL;
+}
+
+PGresult *postgres_try(postgres *self, const char *sql, const char *const *parameters) {
+    return postgres_try_binary(self, sql, parameters, NULL);
 }
 
 PGresult *postgres_ask(postgres *self, const char *sql, const char *const *parameters) {
@@ -98,7 +113,7 @@ char *postgres_value(postgres *self, const char *sql, const char *const *paramet
 uint64_t postgres_each(postgres *self, const char *sql, const char *const *parameters,
                        void (*visit)(void *user, const PGresult *row), void *user) {
     uint64_t count = 0;
-    if (send_statement(self, sql, parameters)) PQsetSingleRowMode(self->link);
+    if (send_statement(self, sql, parameters, NULL)) PQsetSingleRowMode(self->link);
     for (PGresult *row; self->link && (row = next_result(self)); PQclear(row)) {
         if (PQntuples(row) == 0) continue;
         visit(user, row);

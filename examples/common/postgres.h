@@ -11,14 +11,20 @@
 /* Set `config` and zero the rest. It connects when first used, and again after a failure. */
 typedef struct postgres {
     const wr_config *config;
+    bool only_reads; /* a standby will do */
     PGconn *link;
     wr_error error;
+    char sqlstate[6]; /* of the error, if the server gave one */
 } postgres;
 
 void postgres_close(postgres *self);
 
 /* The caller clears the rows. NULL is a failure, which `error` explains, and which ends any transaction. */
 PGresult *postgres_try(postgres *self, const char *sql, const char *const *parameters);
+
+/* Likewise. A parameter with a size is sent as those bytes, and all values of the rows come in binary. */
+PGresult *postgres_try_binary(postgres *self, const char *sql, const char *const *parameters,
+                              const int *sizes);
 
 /* In all that follow, a failure ends the program. */
 PGresult *postgres_ask(postgres *self, const char *sql, const char *const *parameters);

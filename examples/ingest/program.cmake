@@ -1,6 +1,6 @@
 pkg_check_modules(ZLIB_FOR_INGEST IMPORTED_TARGET zlib)
 if(TARGET program_http AND ZLIB_FOR_INGEST_FOUND AND JANSSON_FOUND)
-  add_program(ingest program_http PkgConfig::ZLIB_FOR_INGEST PkgConfig::JANSSON PkgConfig::WINDROW_CORE)
+  add_program(ingest program_http program_postgres PkgConfig::ZLIB_FOR_INGEST PkgConfig::JANSSON)
 else()
   message(STATUS "libmicrohttpd, zlib or jansson was not found, so windrow-ingest is left out")
 endif()

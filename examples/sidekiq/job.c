@@ -61,6 +61,27 @@ static wr_status check_fields(wr_partition *out, const request *wanted, const ch
     return WR_OK;
 }
 
+/* protobuf-c ends a string at a NUL, so that two ids would become one, or a class another. Read as a message
+ * without fields, the record shows them whole, each after its length. */
+static wr_status check_for_nul(wr_partition *out, const wr_record *record) {
+    if (!memchr(record->value.data, '\0', record->value.size)) return WR_OK;
+    ProtobufCMessageDescriptor without_fields = windrow__sidekiq__job__descriptor;
+    without_fields.n_fields = without_fields.n_field_ranges = 0;
+    const ProtobufCMessage *raw;
+    TRY(wr_unpack(out, record, &without_fields, (void *)&raw));
+    for (unsigned i = 0; i < raw->n_unknown_fields; i++) {
+        const ProtobufCMessageUnknownField *sent = &raw->unknown_fields[i];
+        const ProtobufCFieldDescriptor *field =
+            protobuf_c_message_descriptor_get_field(&windrow__sidekiq__job__descriptor, sent->tag);
+        if (!field || field->type != PROTOBUF_C_TYPE_STRING) continue;
+        size_t start = 1;
+        while (sent->data[start - 1] & 0x80) start++;
+        if (memchr(sent->data + start, '\0', sent->len - start))
+            return wr_reject(out, "%s must not contain a NUL", field->name);
+    }
+    return WR_OK;
+}
+
 static void append_hex(bytes *to, const uint8_t *from, size_t size) {
     char *at = extend(to, 2 * size);
     for (size_t i = 0; i < size; i++) {
@@ -135,6 +156,7 @@ static wr_status write_job(wr_partition *out, const wr_record *record, void *arg
     TRY(wr_unpack(out, record, &windrow__sidekiq__job__descriptor, (void *)&wanted));
     const char *queue = *wanted->queue ? wanted->queue : "default";
     const char *arguments = *wanted->args_json ? wanted->args_json : "[]";
+    TRY(check_for_nul(out, record));
     TRY(check_fields(out, wanted, queue));
     TRY(check_arguments(out, arguments));
     if (!quote(&state->queue, queue) || !quote(&state->class_name, wanted->class_name))

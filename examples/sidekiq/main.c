@@ -59,7 +59,7 @@ static void connect_servers(bridge *self, const wr_config *config) {
         free(self->redis.password);
         self->redis.password = need_memory(strdup(password));
     }
-    self->redis.timeout_ms = self->notebook.timeout_ms = (int)wr_config_get_number(config, "store_timeout");
+    self->redis.timeout_ms = (int)wr_config_get_number(config, "store_timeout");
     signal(SIGPIPE, SIG_IGN); /* hiredis writes to sockets that Redis may have closed */
     check(redis_call(&self->redis, &error, "INFO", "memory", NULL), &error);
     if (strstr(self->redis.reply->str, "maxmemory_policy:allkeys"))
@@ -76,8 +76,7 @@ static void advise_once_stopped(void *pipeline) {
     if (has_advised || !stats.stopped_partitions) return;
     has_advised = true;
     say("windrow-admin does not apply to the bridge: run it with --from-oldest to go on without deleted "
-        "jobs, "
-        "or with a new --pipeline for a topic that was made again");
+        "jobs, or with a new --pipeline for a topic that was made again");
 }
 
 int main(int argc, char **argv) {
@@ -89,7 +88,7 @@ int main(int argc, char **argv) {
 
     bridge self = {
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .notebook = {wr_config_get(config, "postgres", 0), .pipeline = wr_config_get(config, "pipeline", 0)},
+        .notebook = {.database = {.config = config}, .pipeline = wr_config_get(config, "pipeline", 0)},
         .max_memory = wr_config_get_number(config, "sidekiq.max_memory"),
         .max_queue_length = wr_config_get_number(config, "sidekiq.max_queue_length"),
         .from_oldest = from_oldest != NULL,

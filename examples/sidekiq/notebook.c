@@ -2,7 +2,6 @@
 
 #include "embedded.h"
 
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -22,63 +21,21 @@ typedef wr_text parameter;
 
 void notebook_close(notebook *book) {
     PQclear(book->result);
-    PQfinish(book->connection);
-    book->result = NULL;
-    book->connection = NULL;
-}
-
-static wr_status hang_up(notebook *book, const char *reason, wr_error *error) {
-    fail(error, WR_RETRY, "Postgres: %.*s", (int)strcspn(reason, "\n"), reason);
-    notebook_close(book);
-    return WR_RETRY;
-}
-
-static wr_status connect_once(notebook *book, wr_error *error) {
-    if (book->connection) return WR_OK;
-    number_text seconds = spell((book->timeout_ms + 999) / 1000);
-    const char *names[] = {"connect_timeout", "fallback_application_name", "target_session_attrs", "dbname",
-                           NULL};
-    const char *values[] = {seconds.text, "windrow-sidekiq", "read-write", book->conninfo, NULL};
-    book->connection = need_memory(PQconnectdbParams(names, values, true));
-    if (PQstatus(book->connection) == CONNECTION_OK && PQsetClientEncoding(book->connection, "UTF8") == 0 &&
-        PQsetnonblocking(book->connection, true) == 0)
-        return WR_OK;
-    return hang_up(book, PQerrorMessage(book->connection), error);
-}
-
-static wr_status await_results(notebook *book, wr_error *error) {
-    PGconn *connection = book->connection;
-    for (;;) {
-        int unsent = PQflush(connection);
-        if (unsent < 0 || !PQconsumeInput(connection))
-            return hang_up(book, PQerrorMessage(connection), error);
-        while (!PQisBusy(connection)) {
-            PGresult *result = PQgetResult(connection);
-            if (!result) return WR_OK;
-            PQclear(book->result);
-            book->result = result;
-            if (PQresultStatus(result) == PGRES_FATAL_ERROR)
-                return hang_up(book, PQresultErrorMessage(result), error);
-        }
-        struct pollfd socket = {.fd = PQsocket(connection), .events = unsent ? POLLIN | POLLOUT : POLLIN};
-        if (poll(&socket, 1, book->timeout_ms) == 0) return hang_up(book, "no answer in time", error);
-    }
+    postgres_close(&book->database);
 }
 
 /* With parameters, the results come in binary, which for `text` columns is the text. */
 static wr_status run(notebook *book, const char *sql, const parameter *parameters, int count,
                      wr_error *error) {
-    TRY(connect_once(book, error));
-    const char *values[MAX_PARAMETERS];
-    int sizes[MAX_PARAMETERS], is_binary[MAX_PARAMETERS];
+    const char *values[MAX_PARAMETERS + 1] = {0};
+    int sizes[MAX_PARAMETERS] = {0};
     for (int i = 0; i < count; i++) {
         values[i] = parameters[i].data;
         sizes[i] = (int)parameters[i].size;
-        is_binary[i] = sizes[i] > 0;
     }
-    bool sent = count ? PQsendQueryParams(book->connection, sql, count, NULL, values, sizes, is_binary, true)
-                      : PQsendQuery(book->connection, sql);
-    return sent ? await_results(book, error) : hang_up(book, PQerrorMessage(book->connection), error);
+    PQclear(book->result);
+    book->result = postgres_try_binary(&book->database, sql, values, sizes);
+    return book->result ? WR_OK : fail(error, WR_RETRY, "%s", book->database.error.message);
 }
 
 static int64_t number_at(const notebook *book, int row, int column) {

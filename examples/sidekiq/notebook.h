@@ -3,14 +3,12 @@
 #ifndef SIDEKIQ_NOTEBOOK_H
 #define SIDEKIQ_NOTEBOOK_H
 
+#include "common/postgres.h"
 #include "sidekiq/job.h"
 
-#include <libpq-fe.h>
-
 typedef struct notebook {
-    const char *conninfo, *pipeline;
-    int timeout_ms;
-    PGconn *connection;
+    postgres database;
+    const char *pipeline;
     PGresult *result;  /* the last statement's */
     int64_t ids_known; /* the number of the last row of ids read or written */
 } notebook;

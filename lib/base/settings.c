@@ -275,7 +275,7 @@ const wr_setting_row wr_setting_rows[] = {
     PROGRAM_DURATION("http.idle_timeout", "100ms", "1d", "75s",
                      "How long a connection is kept between requests."),
     PROGRAM_SIZE("http.body_memory", "1KiB", "1024GiB", "64MiB",
-                 "For all bodies that are still arriving. Past it, requests get 503."),
+                 "For all bodies, inflated ones too, until each is answered. Past it, requests get 503."),
 
     PROGRAM_TEXT("ingest.route", REPEATS, "`/PATH=FORMAT:TOPIC`: a further path of `windrow-ingest`."),
     PROGRAM_TEXT("ingest.keys", ONCE, "The file of API keys and app ids."),

@@ -5,6 +5,7 @@ import pty
 import subprocess
 
 import psycopg
+import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions
 from harness import LAST_WEEK, PATIENCE_S, series
 from test_admin import admin, command, wait_until_stopped
@@ -129,8 +130,33 @@ def test_a_run_during_the_question_stops_the_drop(pipeline):
         assert asking.wait(PATIENCE_S) == 1 and b"meanwhile" in asking.stderr.read()
     os.close(ours)
     os.close(theirs)
-    assert pipeline.value("select windrow.drop_pipeline(%s, 'stale')", pipeline.name) is False
+    seen = pipeline.value("select windrow.activity(%s)", pipeline.name)
+    pipeline.database.execute("update windrow.checkpoints set watermark = now()")  # as an idle owner does
+    for stale in seen, None:
+        assert pipeline.value("select windrow.drop_pipeline(%s, %s)", pipeline.name, stale) is False
     assert pipeline.totals() == {HITS: (1, 1)}
+
+
+@pytest.mark.parametrize("action", ["drop", "prune"])
+def test_an_interrupted_command_removes_nothing(pipeline, action):
+    pipeline.create_topic()
+    pipeline.send(["hits:1|c"])
+    pipeline.run_to_end()
+    wait_until_stopped(pipeline)
+    pipeline.database.execute("delete from windrow.window_rows")
+    before = contents(pipeline)
+    words = drop_options(pipeline) if action == "drop" else ("prune", "--pipeline", pipeline.name)
+    with psycopg.connect(pipeline.postgres) as obstacle:
+        obstacle.execute("lock windrow.series in share mode")
+        process = pipeline.launch("windrow-admin", *words, "--yes", "--postgres", pipeline.postgres)
+        pipeline.wait_until(lambda: waiters(pipeline) == 1)
+        process.kill()
+    sessions = (
+        "select count(*) from pg_stat_activity"
+        " where (datname, application_name) = (current_database(), 'windrow-admin')"
+    )
+    pipeline.wait_until(lambda: pipeline.value(sessions) == 0)
+    assert contents(pipeline) == before
 
 
 def test_a_start_during_the_drop_waits_and_begins_anew(pipeline):

@@ -107,10 +107,13 @@ def test_invalid_jobs_become_dead_letters(rig):
         rig.job(args_json="[" * 97 + "]" * 97): "nested",
         rig.job(queue="q" * 256): "over 255",
         rig.job(queue="XX").replace(b"XX", b"\xc3("): "UTF-8",
+        rig.job(id="a" * 200 + "\0b"): "id must not contain a NUL",
+        rig.job(class_name="PlainJob\0Other"): "class_name must not",
         rig.job(retries=-2): "retries",
         rig.job(run_at_ms=now_ms() // 1000): "milliseconds",
     }
-    rig.send([*invalid, rig.job(1)], partition=0)
+    empty_queue, unknown_field = b"\x22\x00", b"\x7a\x01\x00"
+    rig.send([*invalid, rig.job(1) + empty_queue + unknown_field], partition=0)
     assert f"{len(invalid)} records were no valid jobs" in rig.push_all()
     letters = dict(rig.pipeline.query("select payload, reason from windrow_sidekiq.dead_letters"))
     assert letters.keys() == invalid.keys()

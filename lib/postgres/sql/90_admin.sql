@@ -14,12 +14,12 @@ RETURNS void LANGUAGE sql AS $$
     ON CONFLICT (pipeline, kind, name) DO UPDATE SET added_columns = excluded.added_columns
 $$;
 
--- Changes whenever a process starts the pipeline, claims a partition or flushes.
+-- Changes whenever a process starts the pipeline, claims a partition, flushes, or moves an idle watermark.
 CREATE FUNCTION windrow.activity(pipeline_name text) RETURNS text LANGUAGE sql STABLE AS $$
     SELECT encode(sha256(convert_to(coalesce(string_agg(sign, ' ' ORDER BY sign), ''), 'UTF8')), 'hex')
     FROM (SELECT xmin::text FROM windrow.window_sizes WHERE pipeline = pipeline_name
           UNION ALL
-          SELECT concat(owner, sequence) FROM windrow.checkpoints WHERE pipeline = pipeline_name) AS signs (sign)
+          SELECT xmin::text FROM windrow.checkpoints WHERE pipeline = pipeline_name) AS signs (sign)
 $$;
 
 -- Holds off the pipeline's starts, upkeep, claims and flushes until the transaction ends.
@@ -64,7 +64,7 @@ DECLARE
     shelf_tables text;
 BEGIN
     PERFORM windrow.hold_pipeline(pipeline_name);
-    IF windrow.activity(pipeline_name) <> seen THEN
+    IF windrow.activity(pipeline_name) IS DISTINCT FROM seen THEN
         RETURN false;
     END IF;
     DELETE FROM windrow.tombstones WHERE relation IN (SELECT windrow.own_tables(pipeline_name));
