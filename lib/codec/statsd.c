@@ -212,6 +212,8 @@ static inline void cut(wr_text text, cut_line *line, wr_spelling *spelling) {
     const char *end = wr_end_of(text), *colon = memchr(text.data, ':', text.size);
     line->text = text;
     if (!colon) {
+        line->is_timed = line->is_integer = false;
+        line->values = wr_span(end, 0);
         *spelling = (wr_spelling){wr_span(end, 0), wr_span(end, 0)};
         return;
     }

@@ -28,10 +28,9 @@ wr_status wr_engine_create(wr_engine **out, const wr_config *config, wr_error *e
                           .ended_fd = -1,
                           .lock = PTHREAD_MUTEX_INITIALIZER,
                           .members_changed = PTHREAD_COND_INITIALIZER};
-    wr_status status = wr_event_open(&engine->stop.fd, error);
+    wr_status status = wr_config_copy(&engine->config, config) == WR_OK ? WR_OK : wr_fail_no_memory(error);
+    if (status == WR_OK) status = wr_event_open(&engine->stop.fd, error);
     if (status == WR_OK) status = wr_event_open(&engine->ended_fd, error);
-    if (status == WR_OK && wr_config_copy(&engine->config, config) != WR_OK)
-        status = wr_fail_no_memory(error);
     if (status == WR_OK)
         *out = engine;
     else

@@ -20,12 +20,10 @@ static size_t place_of(const wr_pipeline *pipeline, const char *topic, int32_t p
 static wr_meter *meter_of(wr_pipeline *pipeline, const wr_feed *feed) {
     size_t place = place_of(pipeline, feed->topic, feed->partition);
     wr_buffer *meters = &pipeline->meters;
-    if (place >= wr_meter_count(pipeline)) {
-        size_t more = (place + 1) * sizeof(wr_meter) - meters->size;
-        wr_buffer_truncate(meters, meters->size); /* forgets an earlier failure */
-        if (!wr_buffer_reserve(meters, more)) return NULL;
-        memset(meters->data + meters->size, 0, more);
-        meters->size += more;
+    wr_buffer_truncate(meters, meters->size); /* forgets an earlier failure */
+    while (place >= wr_meter_count(pipeline)) {
+        wr_buffer_append(meters, &(wr_meter){0}, sizeof(wr_meter));
+        if (meters->failed) return NULL;
     }
     return &wr_meters(pipeline)[place];
 }
