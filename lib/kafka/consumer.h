@@ -21,11 +21,18 @@ typedef struct wr_kafka_topic {
     int32_t capacity, partitions;
 } wr_kafka_topic;
 
+typedef enum wr_destroy_risk {
+    WR_DESTROY_IS_SAFE,
+    WR_DESTROY_MAY_SOON_ABORT,
+    WR_DESTROY_ABORTS
+} wr_destroy_risk;
+
 typedef struct wr_kafka_consumer {
     wr_kafka_client client;
     wr_source source;
     rd_kafka_queue_t *group_queue, *record_queue;
     rd_kafka_queue_t *closing_queue; /* once a close has begun */
+    wr_destroy_risk risk;            /* as it began */
     int wake_fd;
     wr_kafka_topic *topics; /* as in the config */
 
@@ -69,6 +76,7 @@ void wr_kafka_consumer_defaults(const wr_config *config,
                                 wr_kafka_property defaults[WR_MOST_CONSUMER_DEFAULTS]);
 /* Call when a poll has taken records off the queue. */
 void wr_kafka_wake_fetchers(rd_kafka_t *handle);
-bool wr_kafka_would_crash_on_destroy(const wr_kafka_consumer *consumer);
+/* Only before a close, which hides the risk but does not end it. */
+wr_destroy_risk wr_kafka_destroy_risk(const wr_kafka_consumer *consumer);
 
 #endif

@@ -51,6 +51,7 @@ static wr_status hand_over(rd_kafka_t *handle, const wr_config *config, const wr
 static void refresh(rd_kafka_t *handle, const char *unused, void *opaque) {
     (void)unused;
     const wr_config *config = ((const wr_kafka_client *)opaque)->config;
+    if (!uses_tokens(config)) return; /* an abandoned consumer */
     wr_oauth_token token = {0};
     wr_error error = {""};
     wr_status status = config->fetch_token ? config->fetch_token(config->token_user, &token, &error)

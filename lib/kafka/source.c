@@ -276,7 +276,8 @@ void wr_kafka_source_leave(wr_source *source, int64_t deadline_ms) {
     if (consumer->is_revoking) wr_consumer_release(source);
     consumer->mirror_after_ms = 0;
     wr_consumer_mirror_offsets(consumer);
-    while (wr_kafka_would_crash_on_destroy(consumer) && wr_steady_ms() < deadline_ms)
+    while ((consumer->risk = wr_kafka_destroy_risk(consumer)) != WR_DESTROY_IS_SAFE &&
+           wr_steady_ms() < deadline_ms)
         rd_kafka_queue_poll_callback(consumer->group_queue, CLOSE_POLL_MS);
 
     rd_kafka_queue_t *closing = rd_kafka_queue_new(handle);
@@ -289,6 +290,15 @@ void wr_kafka_source_leave(wr_source *source, int64_t deadline_ms) {
     await_close(consumer, deadline_ms);
 }
 
+/* The handle's idle threads live on, and must not reach the program's callbacks any more. */
+static void abandon(wr_kafka_client *client) {
+    static const wr_config nothing;
+    wr_log(&client->config->logger, WR_LOG_WARNING,
+           "Kafka: stopped while joining the group. librdkafka %s cannot free such a consumer; 2.3 can",
+           rd_kafka_version_str());
+    client->config = &nothing;
+}
+
 void wr_kafka_source_destroy(wr_source *source) {
     wr_kafka_consumer *consumer = wr_consumer_of(source);
     /* A handle destroyed in mid-close waits for ever, for the answer to its last revoke or its request to
@@ -299,6 +309,10 @@ void wr_kafka_source_destroy(wr_source *source) {
     for (size_t i = 0; i < 2 && queues[i]; i++) {
         rd_kafka_queue_io_event_enable(queues[i], -1, NULL, 0);
         rd_kafka_queue_destroy(queues[i]);
+    }
+    if (consumer->risk == WR_DESTROY_ABORTS && !consumer->was_assigned) {
+        abandon(&consumer->client);
+        return;
     }
     if (consumer->client.handle)
         rd_kafka_destroy_flags(consumer->client.handle, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);

@@ -60,9 +60,14 @@ void wr_kafka_wake_fetchers(rd_kafka_t *handle) {
     rd_kafka_error_destroy(rd_kafka_sasl_set_credentials(handle, user, password));
 }
 
-/* Before 2.3, between joining a cooperative group and hearing its first assignment. */
-bool wr_kafka_would_crash_on_destroy(const wr_kafka_consumer *consumer) {
-    if (consumer->was_assigned || rd_kafka_version() >= EARLY_CLOSE_FIXED_IN) return false;
-    const char *protocol = rd_kafka_rebalance_protocol(consumer->client.handle);
-    return protocol && strcmp(protocol, "COOPERATIVE") == 0;
+/* Before 2.3, a handle aborts when destroyed between joining a cooperative group and its first assignment. */
+wr_destroy_risk wr_kafka_destroy_risk(const wr_kafka_consumer *consumer) {
+    if (consumer->was_assigned || rd_kafka_version() >= EARLY_CLOSE_FIXED_IN) return WR_DESTROY_IS_SAFE;
+    rd_kafka_t *handle = consumer->client.handle;
+    char *member_id = rd_kafka_memberid(handle);
+    bool has_asked_to_join = member_id && *member_id;
+    rd_kafka_mem_free(handle, member_id);
+    const char *protocol = rd_kafka_rebalance_protocol(handle);
+    if (protocol && strcmp(protocol, "COOPERATIVE") == 0) return WR_DESTROY_ABORTS;
+    return has_asked_to_join ? WR_DESTROY_MAY_SOON_ABORT : WR_DESTROY_IS_SAFE;
 }

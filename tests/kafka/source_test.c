@@ -5,6 +5,7 @@
 #include "kafka/source.h"
 #include "support/test.h"
 
+#include <librdkafka/rdkafka_mock.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -219,6 +220,26 @@ static void headers_are_those_of_the_record_in_hand(void **state) {
     assert_null(the.first.source->find_header(the.first.source, "id").data);
 }
 
+static void leaving_before_the_first_assignment_does_not_abort(void **state) {
+    (void)state;
+    enum { SYNC_GROUP = 14 };
+    the.deadline_ms = wr_steady_ms() + PATIENCE_MS;
+    rd_kafka_mock_cluster_t *cluster = rd_kafka_mock_cluster_new(the.producer, 1);
+    assert_int_equal(rd_kafka_mock_topic_create(cluster, the.topic, PARTITIONS, 1), 0);
+    rd_kafka_mock_broker_push_request_error_rtts(cluster, 1, SYNC_GROUP, 1,
+                                                 RD_KAFKA_RESP_ERR_REBALANCE_IN_PROGRESS, 1000);
+    assert_ok(wr_config_set(the.config, "brokers", rd_kafka_mock_cluster_bootstraps(cluster), NULL));
+    member late = {0};
+    join(&late);
+    while (strcmp(rd_kafka_rebalance_protocol(wr_consumer_of(late.source)->client.handle), "NONE") == 0)
+        step(&late, false);
+    wr_kafka_source_leave(late.source, wr_steady_ms());
+    wr_kafka_source_destroy(late.source);
+    assert_int_equal(late.assignments, 0);
+    close(late.wake_fd);
+    rd_kafka_mock_cluster_destroy(cluster);
+}
+
 int main(void) {
     if (!getenv("WINDROW_BROKERS")) return 77;
     const struct CMUnitTest tests[] = {
@@ -226,6 +247,8 @@ int main(void) {
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_slow_listener_holds_the_fetchers_back, set_up, tear_down),
         cmocka_unit_test_setup_teardown(headers_are_those_of_the_record_in_hand, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(leaving_before_the_first_assignment_does_not_abort, set_up,
+                                        tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
