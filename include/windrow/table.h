@@ -20,6 +20,11 @@ typedef enum wr_type {
     WR_ARRAY, /* of one of the others; only as a parameter of wr_sql */
 } wr_type;
 
+typedef struct wr_datum_array {
+    const struct wr_datum *items;
+    size_t count;
+} wr_datum_array;
+
 /* One value of a row or of a statement. It borrows what it points to. Zeroed, it is NULL. */
 typedef struct wr_datum {
     wr_type type;
@@ -27,10 +32,7 @@ typedef struct wr_datum {
         int64_t integer;
         double real;
         wr_text text;
-        struct {
-            const struct wr_datum *items;
-            size_t count;
-        } array;
+        wr_datum_array array;
     };
 } wr_datum;
 
