@@ -342,6 +342,24 @@ static void a_locked_table_or_row_gives_the_writer_back(void **state) {
     assert_sql("SELECT amount, (SELECT count(*) FROM windrow.dead_letters) FROM stock", "2|0");
 }
 
+static void a_server_that_pushes_back_refuses_no_row(void **state) {
+    (void)state;
+    shard *one = open_shard((wr_processor){WITH_TABLES(stock)}, 0);
+    execute("CREATE FUNCTION no() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN "
+            "RAISE 'not now' USING ERRCODE = TG_ARGV[0]; END$$");
+    upsert(one, NOON, wr_integer(1), wr_integer(1));
+    const wr_batch *batch = seal(one);
+    const char *causes[] = {"disk_full", "out_of_memory", "query_canceled", "deadlock_detected"};
+    for (size_t i = 0; i < COUNT_OF(causes); i++) {
+        execute(
+            format("CREATE OR REPLACE TRIGGER no BEFORE INSERT ON stock EXECUTE FUNCTION no(%s)", causes[i]));
+        assert_int_equal(try_commit(one->writer, batch), WR_RETRY);
+    }
+    execute("DROP FUNCTION no CASCADE");
+    commit(one->writer, batch);
+    assert_sql("SELECT amount, (SELECT count(*) FROM windrow.dead_letters) FROM stock", "1|0");
+}
+
 static void upkeep_ends_a_writer_with_a_table_only_after_store_timeout(void **state) {
     (void)state;
     shard *one = open_shard((wr_processor){WITH_TABLES(stock)}, 0);
@@ -427,6 +445,7 @@ int main(void) {
         SHARD_TEST(tied_rows_meet_a_deferrable_constraint_together),
         SHARD_TEST(upserts_into_plain_tables_do_not_wait_for_each_other),
         SHARD_TEST(a_locked_table_or_row_gives_the_writer_back),
+        SHARD_TEST(a_server_that_pushes_back_refuses_no_row),
         SHARD_TEST(upkeep_ends_a_writer_with_a_table_only_after_store_timeout),
         SHARD_TEST(concurrent_flushes_never_deadlock),
     };
