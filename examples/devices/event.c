@@ -73,8 +73,25 @@ static wr_status take_object(reader *in, event *next) {
     return take(in, '}') ? WR_OK : malformed(in, "expected a comma or a closing brace");
 }
 
-/* A line that was cut short shows only on the next, which may be sound. */
-static const char *line_to_go_on_from(const reader *in, const char *start) {
+/* NULL unless an object starts here and closes on this line. */
+static const char *end_of_object(const char *at, const char *end) {
+    if (*at != '{') return NULL;
+    bool is_quoted = false, is_escaped = false;
+    for (size_t depth = 0; at < end && *at != '\n'; at++) {
+        if (*at == '"' && !is_escaped) is_quoted = !is_quoted;
+        is_escaped = *at == '\\' && !is_escaped;
+        if (is_quoted) continue;
+        depth += *at == '{';
+        if (*at == '}' && --depth == 0) return at + 1;
+    }
+    return NULL;
+}
+
+/* Half an emoji in one event must not cost the rest of an array. A line that was cut short shows only on the
+ * next, which may be sound. */
+static const char *place_to_go_on_from(const reader *in, const char *start) {
+    const char *closed = end_of_object(start, in->end);
+    if (closed) return closed;
     const char *newline = memrchr(start, '\n', (size_t)(in->at - start));
     if (!newline) newline = memchr(in->at, '\n', (size_t)(in->end - in->at));
     return newline ? newline + 1 : in->end;
@@ -91,7 +108,7 @@ bool event_read(event *next, wr_text *rest, wr_partition *out) {
     *next = (event){0};
     wr_status status = take_object(&in, next);
     if (status != WR_OK) next->status = status;
-    if (in.is_malformed) in.at = line_to_go_on_from(&in, start);
+    if (in.is_malformed) in.at = place_to_go_on_from(&in, start);
     next->text = wr_span(start, (size_t)(in.at - start));
     *rest = wr_span(in.at, (size_t)(in.end - in.at));
     return true;

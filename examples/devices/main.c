@@ -91,6 +91,8 @@ int main(int argc, char **argv) {
     wr_config *config = create_config();
     check(wr_config_set(config, "checkpoint_interval", "100ms", NULL), NULL);
     check(wr_config_set(config, "alarm_lag", "60s", NULL), NULL);
+    /* There is no format to get wrong, and a new app's bad events must not keep its good ones out. */
+    check(wr_config_set(config, "max_initial_rejects", "0", NULL), NULL);
     int exit_code = run_command(config, commands, argc, argv);
     wr_config_destroy(config);
     return exit_code;

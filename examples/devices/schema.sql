@@ -29,7 +29,7 @@ END $$;
 -- for the tokens that a statement may have moved; a holder that merely registers again moves none.
 CREATE FUNCTION devices.keep_tokens() RETURNS trigger LANGUAGE plpgsql SET jit = off AS $$
 DECLARE
-    nothing CONSTANT text := '(SELECT NULL::text AS device_id, NULL::text AS token WHERE false)';
+    nothing CONSTANT text := '(SELECT '''' AS device_id, '''' AS token, now() AS registered_at WHERE false)';
 BEGIN
     -- An upsert calls this twice, and one call often has no rows to plan for.
     IF TG_OP <> 'DELETE' THEN
@@ -40,7 +40,8 @@ BEGIN
     EXECUTE format($sql$
         WITH moved AS (
             SELECT token FROM %3$s o
-            WHERE NOT EXISTS (SELECT FROM %4$s n WHERE (n.device_id, n.token) = (o.device_id, o.token))
+            WHERE NOT EXISTS (SELECT FROM %4$s n WHERE (n.device_id, n.token) = (o.device_id, o.token)
+                                                   AND n.registered_at >= o.registered_at)
             UNION
             SELECT token FROM %4$s n
             WHERE n.device_id IS DISTINCT FROM (SELECT device_id FROM devices.%2$I t WHERE t.token = n.token)

@@ -136,6 +136,13 @@ def test_a_token_follows_its_newest_device(registry):
     assert after(removal(3, 25), registration(1, "c", START_MS + 49)) == {}
     assert after([{"device": device, "token": "d"} for device in "zam"]) == {"d": "m"}
 
+    # An imported row yields to any event, so its time can go back.
+    registry.pipeline.database.execute(
+        "insert into devices.shop_devices values ('device-4', 'd', '2100-01-01')"
+    )
+    assert after() == {"d": "device-4"}
+    assert after(registration(4, "d", START_MS)) == {"d": "m"}
+
 
 def test_a_locked_or_broken_app_holds_up_no_other(pipeline, registry):
     for app in ("locked", "free"):
@@ -229,6 +236,20 @@ def test_a_body_may_be_spelt_in_any_way_and_a_bad_event_fails_alone(pipeline, re
     for (line, cause), (_, reason, payload) in zip(bad.items(), pipeline.dead_letters(), strict=True):
         assert cause in reason
         assert payload.decode().strip() == line
+
+
+def test_bad_events_keep_out_neither_a_new_app_nor_the_rest_of_their_array(pipeline, registry):
+    registry.add("shop")
+    registry.start()
+    registry.send("shop", ["not JSON"])
+    assert registry.tables("shop") == {}
+    good = [registration(device, f"token-{device}", START_MS) for device in range(3)]
+    half_an_emoji = good[0] | {"metadata": {"name": '\ud83d "}} \\'}}
+    nul = good[0] | {"token": "\0"}
+    registry.send("shop", [[good[0], half_an_emoji, good[1], nul, good[2]]])
+    assert registry.tables("shop") == expected_tables(good)
+    letters = sorted(payload.decode() for _, _, payload in pipeline.dead_letters())
+    assert letters == sorted(["not JSON", json.dumps(half_an_emoji), json.dumps(nul)])
 
 
 def test_any_app_id_gets_tables_of_its_own(pipeline, registry):
