@@ -67,6 +67,7 @@ static wr_status check_for_nul(wr_partition *out, const wr_record *record) {
     if (!memchr(record->value.data, '\0', record->value.size)) return WR_OK;
     ProtobufCMessageDescriptor without_fields = windrow__sidekiq__job__descriptor;
     without_fields.n_fields = without_fields.n_field_ranges = 0;
+    without_fields.fields = NULL; /* protobuf-c tries the first, whatever their number */
     const ProtobufCMessage *raw;
     TRY(wr_unpack(out, record, &without_fields, (void *)&raw));
     for (unsigned i = 0; i < raw->n_unknown_fields; i++) {
