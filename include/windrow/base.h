@@ -1,4 +1,10 @@
-/* Statuses, errors and text: what every other header builds on. */
+/* Statuses, errors and text: what every other header builds on.
+ *
+ * Unless a declaration or its header says otherwise:
+ * - Ownership: arguments are borrowed for the call. What a `_create` makes, its `_destroy` frees.
+ * - A `_destroy` accepts NULL, and is the last call on its object.
+ * - Thread: any thread may call a function, but an object serves one at a time.
+ * - Failures: a function that returns no status cannot fail. */
 #ifndef WINDROW_BASE_H
 #define WINDROW_BASE_H
 

@@ -1,7 +1,8 @@
 /* Reference data by key, from a SQL query or a loader. See docs/cache.md.
  *
  * A key has any number of entries, each valid for a period: the second level. A lookup gives those that are
- * valid at one instant, ready made: the first level. The cache's own threads load and refresh. */
+ * valid at one instant, ready made: the first level. The cache's own threads load and refresh. Other threads
+ * may share a cache, each through a reader of its own. */
 #ifndef WINDROW_CACHE_H
 #define WINDROW_CACHE_H
 

@@ -23,16 +23,6 @@ typedef struct wr_oauth_token {
  * may wait, but needs a deadline, since destroying an engine or a producer waits for it. */
 typedef wr_status (*wr_oauth_fn)(void *user, wr_oauth_token *token, wr_error *error);
 
-typedef struct wr_setting {
-    const char *name;
-    const char *type;
-    const char *range;         /* "" where the type says it all */
-    const char *default_value; /* "" for none */
-    const char *help;
-    bool repeats; /* each wr_config_set adds a value; the first replaces the default */
-    bool secret;
-} wr_setting;
-
 /* Makes a config of defaults, which the caller destroys. Fails with WR_NO_MEMORY. */
 WR_API WR_CHECKED wr_status wr_config_create(wr_config **out);
 /* Likewise, but with all that `config` holds. */
@@ -67,8 +57,5 @@ WR_API void wr_config_set_log(wr_config *config, wr_log_fn log, void *user);
 /* Kafka clients then log in by SASL OAUTHBEARER, over TLS unless `kafka.security.protocol` says otherwise.
  * It takes the place of `oauth.token_file`. `user` must outlive all that is created from the config. */
 WR_API void wr_config_set_oauth(wr_config *config, wr_oauth_fn fetch, void *user);
-
-/* Lends row `index` of the static settings table; NULL past its end. */
-WR_API const wr_setting *wr_setting_at(size_t index);
 
 #endif

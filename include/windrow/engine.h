@@ -99,7 +99,8 @@ WR_API void wr_engine_set_alarm(wr_engine *engine, wr_alarm_fn on_alarm, void *u
 
 /* Returns at once. A pipeline that fails, as when a server cannot be reached at its start, ends alone.
  * The run ends with the last of the pipelines that it started with. But an engine that starts with
- * none, or gains or loses one later, runs until it is stopped. */
+ * none, or gains or loses one later, runs until it is stopped. Any thread. Fails with WR_MISUSE the second
+ * time, and with WR_FAILED if no thread can be made. */
 WR_API WR_CHECKED wr_status wr_engine_start(wr_engine *engine, wr_error *error);
 
 /* Asks the engine to store what it holds and to end within `timeout_ms`. Returns at once. Safe from
@@ -113,7 +114,7 @@ WR_API void wr_engine_stop(wr_engine *engine, int timeout_ms);
 WR_API WR_CHECKED wr_status wr_engine_wait(wr_engine *engine, int timeout_ms, wr_error *error);
 
 /* For an event loop: becomes readable, and stays so, once wr_engine_wait would not wait. It is the
- * engine's, so neither read nor close it. */
+ * engine's, so neither read nor close it. Any thread. */
 WR_API int wr_engine_ended_fd(const wr_engine *engine);
 
 /* A pipeline is ready while it runs, its workers are in the group and not stuck, no partition has stopped,
@@ -122,7 +123,8 @@ WR_API int wr_engine_ended_fd(const wr_engine *engine);
 WR_API WR_CHECKED wr_status wr_engine_check_ready(wr_engine *engine, wr_error *why);
 
 /* Stops a running engine, joins its threads and frees it with its pipelines. It waits for a callback
- * that is stuck, and some seconds for a broker that does not answer. Accepts NULL. */
+ * that is stuck, and some seconds for a broker that does not answer. Any thread but the library's. Accepts
+ * NULL. */
 WR_API void wr_engine_destroy(wr_engine *engine);
 
 /* Adds a pipeline, which starts with the engine, or at once if that runs. Does not wait; any thread.

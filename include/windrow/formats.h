@@ -11,8 +11,8 @@ WR_API wr_processor wr_statsd_processor(void);
 WR_API wr_processor wr_dogstatsd_processor(void);
 
 /* JSON events, as the `json.*` settings describe them. These two are in the optional library
- * windrow-json. Destroy the processor after every engine and driver that uses it. Fails with
- * WR_MISUSE or WR_NO_MEMORY. */
+ * windrow-json. Destroy the processor after every engine and driver that uses it; their threads may share it.
+ * Fails with WR_MISUSE or WR_NO_MEMORY. */
 WR_API WR_CHECKED wr_status wr_json_processor_create(wr_processor *out, const wr_config *config,
                                                      wr_error *error);
 WR_API void wr_json_processor_destroy(wr_processor *processor);

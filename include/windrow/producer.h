@@ -57,7 +57,7 @@ typedef struct wr_producer_totals {
  * WR_NO_MEMORY, or WR_FAILED when no broker answers or the topic does not exist. */
 WR_API WR_CHECKED wr_status wr_producer_create(wr_producer **out, const wr_config *config, wr_error *error);
 
-/* Fails whatever is not yet delivered: flush first. Accepts NULL. */
+/* Fails whatever is not yet delivered: flush first. Any thread but the producer's. Accepts NULL. */
 WR_API void wr_producer_destroy(wr_producer *producer);
 
 /* The next two copy their input. While the queue to Kafka is full they wait, and after `store_timeout`

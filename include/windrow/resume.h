@@ -1,6 +1,6 @@
 /* The way out when Kafka's log no longer fits a checkpoint: retention overtook it, or the topic was
- * truncated or made again. Both calls block, need `pipeline`, `brokers`, `topic` and `postgres`, and may
- * run beside an engine, which notices the moved checkpoint by itself. */
+ * truncated or made again. Both calls block, on any thread, need `pipeline`, `brokers`, `topic` and
+ * `postgres`, and may run beside an engine, which notices the moved checkpoint by itself. */
 #ifndef WINDROW_RESUME_H
 #define WINDROW_RESUME_H
 

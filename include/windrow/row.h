@@ -25,6 +25,8 @@ typedef struct wr_row {
 /* The row and all that it points to are lent for the call. */
 typedef void (*wr_row_fn)(void *user, const wr_row *row);
 
+/* The next two are for the callback that was lent the row. */
+
 /* A histogram's value at rank `q` (0 to 1), within 1%. NaN for any other sketch, NULL included. */
 WR_API double wr_sketch_quantile(const wr_sketch *sketch, double q);
 

@@ -74,8 +74,8 @@ typedef struct wr_store_driver {
 WR_API WR_CHECKED wr_status wr_config_set_store(wr_config *config, const wr_store_driver *driver,
                                                 wr_error *error);
 
-/* Calls `visit` for each row of a batch. A series and window may come again, in this batch or another:
- * the store merges them, or its readers do. */
+/* For `swap`: calls `visit` for each row of its batch. A series and window may come again, in this batch or
+ * another: the store merges them, or its readers do. */
 WR_API void wr_store_rows_visit(const wr_store_rows *rows, wr_row_fn visit, void *user);
 
 #endif

@@ -313,10 +313,6 @@ const wr_setting_row *wr_setting_find(const char *name) {
     return NULL;
 }
 
-const wr_setting *wr_setting_at(size_t index) {
-    return index < wr_setting_count ? &wr_setting_rows[index].about : NULL;
-}
-
 int64_t wr_config_get_number(const wr_config *config, const char *name) {
     const wr_setting_row *row = wr_setting_find(name);
     if (row && row->parse == parse_boolean) {

@@ -7,6 +7,16 @@
 
 #define WR_KAFKA_PREFIX "kafka."
 
+typedef struct wr_setting {
+    const char *name;
+    const char *type;
+    const char *range;         /* "" where the type says it all */
+    const char *default_value; /* "" for none */
+    const char *help;
+    bool repeats; /* each wr_config_set adds a value; the first replaces the default */
+    bool secret;
+} wr_setting;
+
 typedef struct wr_setting_row wr_setting_row;
 
 /* Fills `field` from all of a setting's values, which it may borrow. Returns NULL, or what is wrong. */

@@ -105,10 +105,7 @@ void wr_lane_destroy(wr_lane *lane) {
 
 void wr_lane_stop(wr_lane *lane, const char *format, ...) {
     wr_error cause;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(cause.message, sizeof cause.message, format, arguments);
-    va_end(arguments);
+    WR_FORMAT_ARGUMENTS(cause.message, format);
     wr_lane_stop_reading(lane);
     lane->state = WR_LANE_STOPPED;
     wr_fail(&cause, WR_FAILED, "stopped: %s", cause.message);

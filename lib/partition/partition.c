@@ -71,10 +71,7 @@ uint64_t wr_fingerprint(const wr_record *record) {
 
 wr_status wr_reject(wr_partition *out, const char *format, ...) {
     if (out->failure != WR_OK) return out->failure;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(out->context->reason.message, sizeof out->context->reason.message, format, arguments);
-    va_end(arguments);
+    WR_FORMAT_ARGUMENTS(out->context->reason.message, format);
     return out->failure = WR_BAD_RECORD;
 }
 
@@ -158,10 +155,7 @@ void wr_ignore(wr_partition *out) {
 
 void wr_warn(wr_partition *out, const char *format, ...) {
     wr_error warning;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(warning.message, sizeof warning.message, format, arguments);
-    va_end(arguments);
+    WR_FORMAT_ARGUMENTS(warning.message, format);
     wr_log(&out->context->config->logger, WR_LOG_WARNING, "%s[%d]: %s", out->assignment.topic,
            out->assignment.partition, warning.message);
 }

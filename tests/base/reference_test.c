@@ -1,4 +1,5 @@
 /* The table at the end of docs/settings.md is made from the settings table. `--write` renews it. */
+#include "base/settings.h"
 #include "support/test.h"
 
 #include <stdio.h>
@@ -20,8 +21,8 @@ static void print_page(FILE *out, const char *old_page) {
     const char *table = strstr(old_page, heading);
     assert_non_null(table);
     fprintf(out, "%.*s%s", (int)(table - old_page), old_page, heading);
-    const wr_setting *setting;
-    for (size_t i = 0; (setting = wr_setting_at(i)); i++) {
+    for (size_t i = 0; i < wr_setting_count; i++) {
+        const wr_setting *setting = &wr_setting_rows[i].about;
         fprintf(out, "| `%s` | %s%s%s | %s | %s | %s |\n", setting->name, setting->type,
                 setting->repeats ? "; repeats" : "", setting->secret ? "; secret" : "", setting->range,
                 setting->default_value, setting->help);

@@ -1,3 +1,4 @@
+#include "base/settings.h"
 #include "support/test.h"
 
 #include <stdio.h>
@@ -37,8 +38,8 @@ static void every_secret_comes_from_a_file_or_a_variable(void **state) {
     save(wr_str("of the file"));
     setenv("TEST_SECRET", "of the variable", 1);
     size_t secrets = 0;
-    const wr_setting *setting;
-    for (size_t i = 0; (setting = wr_setting_at(i)); i++) {
+    for (size_t i = 0; i < wr_setting_count; i++) {
+        const wr_setting *setting = &wr_setting_rows[i].about;
         if (!setting->secret) continue;
         secrets++;
         set_from(setting->name, "_file", path);
