@@ -38,7 +38,7 @@ function(embed_files target)
 endfunction()
 
 add_library(program_common STATIC common/apps.c common/commands.c common/options.c common/program.c
-            common/report.c common/run.c)
+            common/report.c common/run.c common/text.c)
 target_include_directories(program_common SYSTEM PUBLIC ${WINDROW_XXHASH_INCLUDE_DIRS})
 target_include_directories(program_common PUBLIC .)
 target_link_libraries(program_common PUBLIC windrow_static Threads::Threads)
@@ -51,7 +51,7 @@ if(TARGET windrow_json_static)
 endif()
 
 if(JANSSON_FOUND)
-  add_program(produce program_common PkgConfig::JANSSON PkgConfig::WINDROW_CORE)
+  add_program(produce program_json PkgConfig::WINDROW_CORE)
 else()
   message(STATUS "jansson was not found, so windrow-produce is left out")
 endif()

@@ -1,7 +1,5 @@
 #include "admin/admin.h"
 
-#include <errno.h>
-#include <inttypes.h>
 #include <strings.h>
 #include <unistd.h>
 
@@ -63,7 +61,7 @@ char *change_pipeline(postgres *database, const char *function, const char *pipe
     postgres_run(
         database,
         "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s'", NULL);
-    SCOPED_TEXT sql = format_text("SELECT windrow.%s($1%s)", function, argument ? ", $2" : "");
+    SCOPED_TEXT sql = text_format("SELECT windrow.%s($1%s)", function, argument ? ", $2" : "");
     char *answer = postgres_value(database, sql, PARAMETERS(pipeline, argument));
     postgres_run(database, "COMMIT", NULL);
     return answer;
@@ -98,13 +96,4 @@ void confirm(const char *yes) {
     if (fgets(answer, sizeof answer, stdin)) answer[strcspn(answer, " \r\n")] = '\0';
     if (strcasecmp(answer, "y") != 0 && strcasecmp(answer, "yes") != 0)
         die(EXIT_FAILURE, "nothing was changed");
-}
-
-int64_t read_number(const char *flag, const char *text, int64_t most) {
-    char *end;
-    errno = 0;
-    int64_t number = strtoll(text, &end, 10);
-    if (errno || end == text || *end || number < 0 || number > most)
-        die(EXIT_USAGE, "%s takes a number from 0 to %" PRId64, flag, most);
-    return number;
 }

@@ -10,8 +10,6 @@ extern const program_command status_command, query_command, dead_letters_command
     resume_command, prune_command, drop_command;
 
 /* clang-format off */
-#define POSTGRES_OPTION(is_required) \
-    {"postgres", "CONNINFO", "a libpq connection string or URI", .setting = "postgres", .required = is_required}
 #define PIPELINE_OPTION(help, is_required) {"pipeline", "NAME", help, .setting = "pipeline", .required = is_required}
 #define YES_OPTION(target) {"yes", NULL, "do not ask", .value = target}
 /* clang-format on */
@@ -42,8 +40,5 @@ void print_replay_effects(postgres *database, const char *pipeline);
 
 /* Returns only if `yes` is set, or the user agrees on a terminal. */
 void confirm(const char *yes);
-
-/* Exits unless the text is a number from 0 to `most`. */
-int64_t read_number(const char *flag, const char *text, int64_t most);
 
 #endif

@@ -134,7 +134,7 @@ static void check_export(postgres *database, const char *const *filters) {
 }
 
 static char *number_filter(const char *flag, const char *text) {
-    return text ? format_text("%" PRId64, read_number(flag, text, INT64_MAX)) : NULL;
+    return text ? text_format("%" PRId64, read_number(flag, text, INT64_MAX)) : NULL;
 }
 
 static const char *or_else(const char *text, const char *otherwise) {
@@ -159,8 +159,8 @@ static int run(wr_config *config, char **operands) {
         or_else(reason, ""), or_else(since, "-infinity"), or_else(until, "infinity"));
     if (exports) check_export(&database, filters);
 
-    SCOPED_TEXT preview = format_text("substr(payload, 1, %d)", PREVIEW_BYTES + 1);
-    SCOPED_TEXT sql = format_text(letters_sql, lists && !as_json ? preview : "payload",
+    SCOPED_TEXT preview = text_format("substr(payload, 1, %d)", PREVIEW_BYTES + 1);
+    SCOPED_TEXT sql = text_format(letters_sql, lists && !as_json ? preview : "payload",
                                   exports ? IS_INPUT : "true", or_else(most, "ALL"));
     table out = {0};
     uint64_t count = postgres_each(&database, sql, filters,
@@ -177,7 +177,7 @@ static int run(wr_config *config, char **operands) {
 }
 
 static const program_option options[] = {
-    POSTGRES_OPTION(true),
+    PROGRAM_POSTGRES_OPTION(true),
     PIPELINE_OPTION("only this pipeline's", false),
     {"topic", "TOPIC", "only this topic's", .value = &topic},
     {"partition", "N", "only this partition's", .value = &partition},

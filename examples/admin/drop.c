@@ -86,9 +86,9 @@ static int run(wr_config *config, char **operands) {
 }
 
 static const program_option options[] = {
-    POSTGRES_OPTION(true),
+    PROGRAM_POSTGRES_OPTION(true),
     PIPELINE_OPTION("the pipeline", true),
-    {"brokers", "HOSTS", "Kafka's bootstrap servers", .setting = "brokers", .required = true},
+    PROGRAM_BROKERS_OPTION,
     YES_OPTION(&confirmed),
     {0},
 };

@@ -37,8 +37,8 @@ metric find_metric(postgres *database, const char *name, const char *pipeline, c
     if (PQntuples(rows) == 0) refuse_unknown(database, name, pipeline, kind);
     if (PQntuples(rows) == 1)
         return (metric){name, PQgetvalue(rows, 0, 0), PQgetvalue(rows, 0, 1), PQgetvalue(rows, 0, 2), rows};
-    char *choices = format_text("a %s", PQgetvalue(rows, 0, 3));
-    for (int row = 1; row < PQntuples(rows); row++) append_text(&choices, ", a %s", PQgetvalue(rows, row, 3));
+    char *choices = text_format("a %s", PQgetvalue(rows, 0, 3));
+    for (int row = 1; row < PQntuples(rows); row++) text_append(&choices, ", a %s", PQgetvalue(rows, row, 3));
     die(EXIT_USAGE, "choose with --pipeline or --kind, since '%s' is %s", name, printable(wr_str(choices)));
 }
 
@@ -73,19 +73,19 @@ char *statistic_sql(const metric *of, const char *statistic) {
         {"^max$", "max(max)"},
         {"^last$", "sum(last)"},
     };
-    if (strcasecmp(statistic, "count") == 0) return format_text("sum(count)");
+    if (strcasecmp(statistic, "count") == 0) return text_format("sum(count)");
     if (strcasecmp(statistic, "distinct") == 0) {
         require(is(of, "distinct"), of, "distinct count");
-        return format_text("coalesce(windrow.distinct_count(windrow.merge(sketch)), 0)");
+        return text_format("coalesce(windrow.distinct_count(windrow.merge(sketch)), 0)");
     }
     if (rank_of(statistic) >= 0) {
         require(is(of, "histogram"), of, "quantiles");
-        return format_text("windrow.quantile(windrow.merge(sketch), %.15g)", rank_of(statistic));
+        return text_format("windrow.quantile(windrow.merge(sketch), %.15g)", rank_of(statistic));
     }
     for (size_t i = 0; i < sizeof of_values / sizeof *of_values; i++) {
         if (!text_matches(statistic, of_values[i][0])) continue;
         require(!is(of, "distinct"), of, statistic);
-        return format_text("%s", of_values[i][1]);
+        return text_format("%s", of_values[i][1]);
     }
     die(EXIT_USAGE,
         "--stat takes sum, count, avg, min, max, last, distinct, or a quantile such as p99.9, not '%s'",

@@ -51,7 +51,7 @@ static int run(wr_config *config, char **operands) {
 }
 
 static const program_option options[] = {
-    POSTGRES_OPTION(false),
+    PROGRAM_POSTGRES_OPTION(false),
     {"print", NULL, "only print the SQL: what the database lacks, or without --postgres all",
      .value = &only_print},
     {"from", "VERSION", "with --print: upgrade from this version, and do not connect", .value = &from_text},

@@ -26,7 +26,7 @@ static int run(wr_config *config, char **operands) {
 }
 
 static const program_option options[] = {
-    POSTGRES_OPTION(true),
+    PROGRAM_POSTGRES_OPTION(true),
     PIPELINE_OPTION("the pipeline", true),
     YES_OPTION(&confirmed),
     {0},

@@ -44,7 +44,7 @@ static void add_statistics(const char *text) {
 static void append_literal(char **sql, postgres *database, const char *format, wr_text text) {
     char *literal = PQescapeLiteral(database->link, text.data, text.size);
     if (!literal) die(EXIT_USAGE, "keys and tags must be UTF-8");
-    append_text(sql, format, literal);
+    text_append(sql, format, literal);
     PQfreemem(literal);
 }
 
@@ -65,7 +65,7 @@ static char *series_filter(postgres *database, const metric *of) {
 
 static void require_series(postgres *database, const metric *of, const char *filter) {
     SCOPED_TEXT sql =
-        format_text("SELECT string_agg(example, '; ') FROM (SELECT format('key %%L with tags %%s', key, "
+        text_format("SELECT string_agg(example, '; ') FROM (SELECT format('key %%L with tags %%s', key, "
                     "tags) FROM windrow.series"
                     "  WHERE (pipeline, name) = ($1, $2) ORDER BY key LIMIT 3) AS examples (example) "
                     "WHERE NOT EXISTS (SELECT FROM windrow.series WHERE (pipeline, name) = ($1, $2) AND %s)",
@@ -82,7 +82,7 @@ static void require_series(postgres *database, const metric *of, const char *fil
 /* The start of a stored window of these series, or NULL. `which` is one of the two above. */
 static char *find_window(postgres *database, const metric *of, const char *filter, const char *which,
                          const char *time) {
-    SCOPED_TEXT sql = format_text(
+    SCOPED_TEXT sql = text_format(
         "SELECT window_start FROM windrow.windows w, LATERAL ("
         "  SELECT FROM windrow.window_rows WHERE window_id = w.id AND series_id IN ("
         "    SELECT id FROM windrow.series WHERE (pipeline, name) = ($1, $2) AND %s) LIMIT 1) AS found "
@@ -94,25 +94,25 @@ static char *find_window(postgres *database, const metric *of, const char *filte
 /* Its columns are the time, the groups, the statistics, and for a chart the first statistic's share of the
  * largest. */
 static char *rows_sql(postgres *database, const metric *of, const char *filter) {
-    char *sql = format_text("SELECT bucket_start");
-    SCOPED_TEXT by = format_text("%s", "");
+    char *sql = text_format("SELECT bucket_start");
+    SCOPED_TEXT by = text_format("%s", "");
     for (int i = 0; i < groups.count; i++) {
         if (strcmp(groups.items[i], "key") == 0 || strcmp(groups.items[i], "tags") == 0)
-            append_text(&sql, ", %s", groups.items[i]);
+            text_append(&sql, ", %s", groups.items[i]);
         else
             append_literal(&sql, database, ", tags ->> %s", wr_str(groups.items[i]));
-        append_text(&by, "%d, ", i + 2);
+        text_append(&by, "%d, ", i + 2);
     }
     for (int i = 0; i < statistics.count; i++) {
         SCOPED_TEXT statistic = statistic_sql(of, statistics.items[i]);
-        append_text(&sql, ", %s", statistic);
+        text_append(&sql, ", %s", statistic);
     }
     SCOPED_TEXT drawn = statistic_sql(of, statistics.items[0]);
-    if (as_chart) append_text(&sql, ", %s / nullif(max(abs(%s)) OVER (), 0)::float8", drawn, drawn);
-    append_text(&sql, " FROM windrow.rollup($1, $2, $3, $4, $5, current_setting('TimeZone'), zero_rows => %s",
+    if (as_chart) text_append(&sql, ", %s / nullif(max(abs(%s)) OVER (), 0)::float8", drawn, drawn);
+    text_append(&sql, " FROM windrow.rollup($1, $2, $3, $4, $5, current_setting('TimeZone'), zero_rows => %s",
                 as_chart ? "true" : "false");
     if (key) append_literal(&sql, database, ", only_key => %s", wr_str(key));
-    append_text(&sql, ") WHERE %s GROUP BY %s1 ORDER BY %s1", filter, by, by);
+    text_append(&sql, ") WHERE %s GROUP BY %s1 ORDER BY %s1", filter, by, by);
     return sql;
 }
 
@@ -157,7 +157,7 @@ static void choose_range(postgres *database, const metric *of, const char *filte
             postgres_value(database, "SELECT greatest($1::timestamptz, $2::timestamptz) + interval '1 ms'",
                            PARAMETERS(newest, *since ? *since : newest));
     if (*since) return;
-    SCOPED_TEXT sql = format_text("SELECT (windrow.bucket_edges($2, $1::timestamptz - %d * $2::interval,"
+    SCOPED_TEXT sql = text_format("SELECT (windrow.bucket_edges($2, $1::timestamptz - %d * $2::interval,"
                                   " $1::timestamptz + interval '1 ms',"
                                   " current_setting('TimeZone')))[1]",
                                   DEFAULT_WINDOWS - 1);
@@ -198,7 +198,7 @@ static int run(wr_config *config, char **operands) {
 }
 
 static const program_option options[] = {
-    POSTGRES_OPTION(true),
+    PROGRAM_POSTGRES_OPTION(true),
     PIPELINE_OPTION("needed if several have the metric", false),
     {"key", "KEY", "only this key's series", .value = &key},
     {"tag", "NAME[=VALUE]", "only series with this tag; repeats", .add = add_tag},

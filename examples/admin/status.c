@@ -105,7 +105,7 @@ static void add_partitions(survey *all, json_t *pipeline) {
     json_t *partitions = json_array(), *each;
     json_object_foreach(json_object_get(pipeline, "topics"), topic, each) {
         json_int_t count = all->has_kafka ? kafka_count_partitions(&all->cluster, topic) : 0;
-        SCOPED_TEXT least = format_text("%lld", count > 0 ? count : json_integer_value(each));
+        SCOPED_TEXT least = text_format("%lld", count > 0 ? count : json_integer_value(each));
         json_auto_t *of_topic = ask_json(&all->database, partitions_sql, PARAMETERS(name, topic, least));
         json_array_extend(partitions, of_topic);
     }
@@ -211,7 +211,7 @@ static int run(wr_config *config, char **operands) {
 }
 
 static const program_option options[] = {
-    POSTGRES_OPTION(true),
+    PROGRAM_POSTGRES_OPTION(true),
     PIPELINE_OPTION("only this pipeline", false),
     {"brokers", "HOSTS", "Kafka's bootstrap servers, for the lag and the group's members",
      .setting = "brokers"},

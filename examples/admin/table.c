@@ -18,11 +18,9 @@ void table_bytes(table *self, wr_text cell) {
 void table_cell(table *self, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    char *text;
-    if (vasprintf(&text, format, arguments) < 0) check(WR_NO_MEMORY, NULL);
+    SCOPED_TEXT text = text_format_list(format, arguments);
     va_end(arguments);
     table_bytes(self, wr_str(text));
-    free(text);
 }
 
 void table_end_row(table *self) {

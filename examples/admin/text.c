@@ -2,32 +2,8 @@
 
 #include "common/program.h"
 
-#include <regex.h>
-#include <stdarg.h>
 #include <wchar.h>
 #include <wctype.h>
-
-static char *format_list(const char *format, va_list arguments) {
-    char *text;
-    return need_memory(vasprintf(&text, format, arguments) < 0 ? NULL : text);
-}
-
-char *format_text(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = format_list(format, arguments);
-    va_end(arguments);
-    return text;
-}
-
-void append_text(char **text, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    SCOPED_TEXT end = format_list(format, arguments);
-    va_end(arguments);
-    SCOPED_TEXT start = *text;
-    *text = format_text("%s%s", start ? start : "", end);
-}
 
 static bool sets_direction(wchar_t character) {
     return character == 0x061C || character == 0x200E || character == 0x200F ||
@@ -69,12 +45,4 @@ void print_json(json_t *value) {
     SCOPED_TEXT line = need_memory(json_dumps(need_memory(value), JSON_ENSURE_ASCII));
     puts(line);
     json_decref(value);
-}
-
-bool text_matches(const char *text, const char *pattern) {
-    regex_t compiled;
-    if (regcomp(&compiled, pattern, REG_EXTENDED | REG_ICASE | REG_NOSUB) != 0) check(WR_NO_MEMORY, NULL);
-    bool found = regexec(&compiled, text, 0, NULL, 0) == 0;
-    regfree(&compiled);
-    return found;
 }

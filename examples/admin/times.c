@@ -61,7 +61,7 @@ static const char *reading_of(const char *flag, const char *text) {
 char *read_time(postgres *database, const char *flag, const char *text) {
     if (!text) return NULL;
     const char *reading = reading_of(flag, text);
-    SCOPED_TEXT sql = reading ? format_text("SELECT %s", reading) : NULL;
+    SCOPED_TEXT sql = reading ? text_format("SELECT %s", reading) : NULL;
     SCOPED_ROWS read = sql ? postgres_try(database, sql, PARAMETERS(text)) : NULL;
     if (!read)
         die(EXIT_USAGE, "%s: '%s' is not a time; write it like 2h, yesterday or 2027-03-01T09:00:00+01:00",

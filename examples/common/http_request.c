@@ -1,7 +1,7 @@
 /* One request: its route and its response. */
 #include "common/http_internal.h"
+#include "common/program.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -63,10 +63,7 @@ void http_respond(http_request *request, unsigned status, const char *content_ty
 
 void http_respond_line(http_request *request, unsigned status, const char *format, ...) {
     char line[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(line, format);
     size_t size = strlen(line);
     line[size++] = '\n';
     if (status == MHD_HTTP_SERVICE_UNAVAILABLE) http_add_header(request, "Retry-After", "1");

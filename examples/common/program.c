@@ -3,15 +3,14 @@
 #include <ctype.h>
 #include <errno.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
-static void say_list(const char *format, va_list arguments) {
-    char line[2048];
-    vsnprintf(line, sizeof line, format, arguments);
+enum { LINE_BYTES = 2048 };
+
+static void say_line(char *line) {
     for (char *at = line; *at; at++) {
         if (iscntrl((unsigned char)*at)) *at = ' ';
     }
@@ -20,17 +19,15 @@ static void say_list(const char *format, va_list arguments) {
 }
 
 void say(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    say_list(format, arguments);
-    va_end(arguments);
+    char line[LINE_BYTES];
+    FORMAT_ARGUMENTS(line, format);
+    say_line(line);
 }
 
 void die(int code, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    say_list(format, arguments);
-    va_end(arguments);
+    char line[LINE_BYTES];
+    FORMAT_ARGUMENTS(line, format);
+    say_line(line);
     fflush(stdout);
     _exit(code); /* library threads may still run, so no exit handler may */
 }
@@ -47,10 +44,7 @@ void *need_memory(void *allocated) {
 }
 
 bool explain(wr_error *problem, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(problem->message, sizeof problem->message, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(problem->message, format);
     return false;
 }
 

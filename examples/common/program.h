@@ -2,6 +2,8 @@
 #ifndef EXAMPLES_COMMON_PROGRAM_H
 #define EXAMPLES_COMMON_PROGRAM_H
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <windrow/windrow.h>
 
 enum { EXIT_USAGE = 2 };
@@ -17,10 +19,14 @@ typedef struct program_option {
 } program_option;
 
 /* clang-format off */
+#define PROGRAM_BROKERS_OPTION \
+    {"brokers", "HOSTS", "Kafka's bootstrap servers", .setting = "brokers", .required = true}
+#define PROGRAM_POSTGRES_OPTION(is_required) \
+    {"postgres", "CONNINFO", "a libpq connection string or URI", .setting = "postgres", .required = is_required}
 #define PROGRAM_PIPELINE_OPTIONS \
-    {"brokers", "HOSTS", "Kafka's bootstrap servers", .setting = "brokers", .required = true}, \
+    PROGRAM_BROKERS_OPTION, \
     {"topic", "TOPIC", "a topic of the pipeline; repeats", .setting = "topic", .required = true}, \
-    {"postgres", "CONNINFO", "a libpq connection string or URI", .setting = "postgres", .required = true}, \
+    PROGRAM_POSTGRES_OPTION(true), \
     {"pipeline", "NAME", "the pipeline and its consumer group", .setting = "pipeline", .required = true}
 /* clang-format on */
 
@@ -40,6 +46,15 @@ _Noreturn void print_version(void);
 
 /* Exits if one of the required settings has no value. */
 void require_settings(const wr_config *config, const program *about);
+
+/* In a function that ends with `format, ...`: prints those into a char array, cut to fit. */
+#define FORMAT_ARGUMENTS(array, format)                                                                      \
+    do {                                                                                                     \
+        va_list arguments;                                                                                   \
+        va_start(arguments, format);                                                                         \
+        vsnprintf(array, sizeof(array), format, arguments);                                                  \
+        va_end(arguments);                                                                                   \
+    } while (0)
 
 /* One line on standard error, after the program's name. Any thread. */
 void say(const char *format, ...) WR_PRINTF(1, 2);

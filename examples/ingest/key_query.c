@@ -1,11 +1,10 @@
 /* Keys from Postgres. A connection lasts for one query, so a restart or a failover needs no handling. */
 #include "common/postgres.h"
 #include "common/program.h"
+#include "common/text.h"
 #include "ingest/key_sources.h"
 
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 static bool read_rows(key_table *table, const PGresult *rows) {
     if (PQnfields(rows) != 2)
@@ -19,15 +18,12 @@ static bool read_rows(key_table *table, const PGresult *rows) {
 
 bool read_key_query(key_table *table, const wr_config *config) {
     /* Without a timeout of its own, the server would keep each query that waits for a lock. */
-    char *sql;
-    if (asprintf(&sql, "SET LOCAL statement_timeout = %" PRId64 "; %s",
-                 wr_config_get_number(config, "store_timeout"),
-                 wr_config_get(config, "ingest.keys_query", 0)) < 0)
-        need_memory(NULL);
+    SCOPED_TEXT sql = text_format("SET LOCAL statement_timeout = %" PRId64 "; %s",
+                                  wr_config_get_number(config, "store_timeout"),
+                                  wr_config_get(config, "ingest.keys_query", 0));
     postgres database = {.config = config, .only_reads = true};
     SCOPED_ROWS rows = postgres_try(&database, sql, NULL);
     postgres_close(&database);
-    free(sql);
     if (rows) return read_rows(table, rows);
     /* The message of a data exception quotes the value, which may be a key. */
     if (strncmp(database.sqlstate, "22", 2) == 0)

@@ -15,7 +15,7 @@ enum { WATCH_MS = 50, READY_WAIT_MS = 900 };
 static const char *root_topic;
 
 static const program_option options[] = {
-    {"brokers", "HOSTS", "Kafka's bootstrap servers", .setting = "brokers", .required = true},
+    PROGRAM_BROKERS_OPTION,
     {"topic", "TOPIC", "where POST / goes; {app} in it stands for the app id", .value = &root_topic},
     {"format", "FORMAT", "what POST / takes: protobuf, statsd, dogstatsd or json", .setting = "format"},
     {"route", "/PATH=FORMAT:TOPIC", "the same for a further path; repeats", .setting = "ingest.route"},

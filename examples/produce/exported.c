@@ -1,7 +1,7 @@
 #include "produce/exported.h"
 
+#include "common/json.h"
 #include "common/program.h"
-#include "produce/json.h"
 
 #include <openssl/evp.h>
 #include <stdlib.h>

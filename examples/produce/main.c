@@ -15,7 +15,7 @@ static const char *key_field;
 static volatile sig_atomic_t interrupted;
 
 static const program_option options[] = {
-    {"brokers", "HOSTS", "Kafka's bootstrap servers", .setting = "brokers", .required = true},
+    PROGRAM_BROKERS_OPTION,
     {"topic", "TOPIC", "the topic, which must exist", .setting = "topic", .required = true},
     {"key", "FIELD", "take each record's key from this JSON field, a dotted path", .value = &key_field},
     {0},

@@ -2,7 +2,7 @@
 #ifndef EXAMPLES_PRODUCE_RECORDS_H
 #define EXAMPLES_PRODUCE_RECORDS_H
 
-#include "produce/json.h"
+#include "common/json.h"
 
 typedef enum layout { LAYOUT_UNKNOWN, LAYOUT_LINES, LAYOUT_ARRAY } layout;
 

@@ -1,6 +1,7 @@
 /* The store's callbacks, and the notes by which an emptied Redis is filled again. */
 #include "sidekiq/bridge.h"
 
+#include "common/text.h"
 #include "embedded.h"
 
 #include <inttypes.h>
@@ -19,10 +20,7 @@ typedef struct connection {
 } connection;
 
 static char *key_of(const wr_assignment *partition) {
-    char *key;
-    int size =
-        asprintf(&key, "windrow:%s:%s:%d", partition->pipeline, partition->topic, partition->partition);
-    return need_memory(size < 0 ? NULL : key);
+    return text_format("windrow:%s:%s:%d", partition->pipeline, partition->topic, partition->partition);
 }
 
 static lane *lane_of(bridge *self, const wr_assignment *partition) {

@@ -1,7 +1,6 @@
 #include "sidekiq/support.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -37,9 +36,6 @@ int64_t wall_us(void) {
 }
 
 wr_status fail(wr_error *error, wr_status status, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(error->message, sizeof error->message, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(error->message, format);
     return status;
 }

@@ -1,13 +1,12 @@
 #include "targeting/database.h"
 
+#include "common/postgres.h"
 #include "common/program.h"
+#include "common/text.h"
+#include "embedded.h"
 
 #include <inttypes.h>
-#include <regex.h>
 #include <stdlib.h>
-
-/* The build makes these strings of the .sql files. */
-extern const char targeting_schema_sql[], targeting_mistakes_sql[], targeting_merge_sql[];
 
 static _Noreturn void fail(const database *to) {
     die(EXIT_FAILURE, "Postgres: %s", PQerrorMessage(to->connection));
@@ -31,19 +30,13 @@ static PGresult *run(database *to, const char *sql) {
     return checked(to, PQexec(to->connection, sql));
 }
 
-static PGconn *connect_to_postgres(const wr_config *config) {
-    wr_error error;
-    check(wr_config_check_postgres(config, &error), &error);
-    const char *names[] = {"connect_timeout", "dbname", "client_encoding", NULL};
-    const char *values[] = {"10", wr_config_get(config, "postgres", 0), "UTF8", NULL};
-    return PQconnectdbParams(names, values, true);
-}
-
 database database_begin(const wr_config *config) {
-    database to = {.connection = connect_to_postgres(config), .times = json_object()};
-    if (PQstatus(to.connection) != CONNECTION_OK) fail(&to);
-    PQclear(run(&to, "BEGIN ISOLATION LEVEL READ COMMITTED"));
-    PQclear(run(&to, targeting_schema_sql));
+    postgres server = {.config = config};
+    postgres_run(&server, "BEGIN ISOLATION LEVEL READ COMMITTED", NULL);
+    /* From here on there is no deadline: a load takes as long as its files, and may wait for another. */
+    database to = {.connection = server.link, .times = json_object()};
+    if (PQsetnonblocking(to.connection, false) != 0) fail(&to);
+    PQclear(run(&to, SCHEMA_SQL));
     return to;
 }
 
@@ -81,18 +74,10 @@ void database_stage(database *to, kind what, const char *id, wr_text body, place
                          nouns[what], where.line, where.column));
 }
 
-static bool matches(const char *text, const char *pattern) {
-    regex_t compiled;
-    if (regcomp(&compiled, pattern, REG_EXTENDED | REG_ICASE | REG_NOSUB) != 0) check(WR_NO_MEMORY, NULL);
-    bool found = regexec(&compiled, text, 0, NULL, 0) == 0;
-    regfree(&compiled);
-    return found;
-}
-
 int64_t database_read_time(database *to, const char *spelling, place where) {
     const json_t *known = json_object_get(to->times, spelling);
     if (known) return json_integer_value(known);
-    if (matches(spelling, "(^|[ ,])[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]"))
+    if (text_matches(spelling, "(^|[ ,])[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]"))
         refuse(where, "\"%s\" could have its day or its month first; write it like 2027-03-01", spelling);
     end_copy(to);
     /* Postgres reads GMT+2 as POSIX does, west of Greenwich. People mean east. */
@@ -103,7 +88,7 @@ int64_t database_read_time(database *to, const char *spelling, place where) {
                      "::bigint",
                      1, NULL, &spelling, NULL, NULL, 0);
     const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
-    if (!matches(spelling, "[0-9]{4}") || (state && strncmp(state, "22", 2) == 0))
+    if (!text_matches(spelling, "[0-9]{4}") || (state && strncmp(state, "22", 2) == 0))
         refuse(where, "\"%s\" is not a date; write it like 2027-03-01T09:00:00+01:00", spelling);
     int64_t time_ms = strtoll(PQgetvalue(checked(to, result), 0, 0), NULL, 10);
     PQclear(result);
@@ -112,14 +97,14 @@ int64_t database_read_time(database *to, const char *spelling, place where) {
 }
 
 void database_commit(database *to) {
-    PGresult *mistake = run(to, targeting_mistakes_sql);
+    PGresult *mistake = run(to, MISTAKES_SQL);
     if (PQntuples(mistake) > 0) {
         place where = {PQgetvalue(mistake, 0, 0), strtoull(PQgetvalue(mistake, 0, 1), NULL, 10),
                        strtoull(PQgetvalue(mistake, 0, 2), NULL, 10)};
         refuse(where, "%s", PQgetvalue(mistake, 0, 3));
     }
     PQclear(mistake);
-    PQclear(run(to, targeting_merge_sql));
+    PQclear(run(to, MERGE_SQL));
     PQclear(run(to, "COMMIT"));
     PQfinish(to->connection);
     json_decref(to->times);

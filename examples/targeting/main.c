@@ -1,6 +1,7 @@
 /* windrow-targeting: picks a page's content for a user, and counts impressions and clicks. */
 #include "common/commands.h"
 #include "common/run.h"
+#include "common/text.h"
 #include "targeting/load.h"
 #include "targeting/routes.h"
 
@@ -14,14 +15,6 @@
 enum { LOSS_REPORT_MS = 1000, LONGEST_WAIT_MS = 600000 };
 
 static const char *max_wait_text = "1000", *skips_preload;
-
-static int read_max_wait_ms(void) {
-    char *end;
-    long wait_ms = strtol(max_wait_text, &end, 10);
-    if (end == max_wait_text || *end || wait_ms < 0 || wait_ms > LONGEST_WAIT_MS)
-        die(EXIT_USAGE, "--max-wait-ms takes a number from 0 to %d", LONGEST_WAIT_MS);
-    return (int)wait_ms;
-}
 
 static atomic_bool is_warm;
 
@@ -45,7 +38,7 @@ static int serve(wr_config *config, char **operands) {
     /* Most of a decision's time goes on reaching one user among a million. Huge pages save a quarter. */
     mi_option_enable(mi_option_large_os_pages);
 #endif
-    int max_wait_ms = read_max_wait_ms();
+    int max_wait_ms = (int)read_number("--max-wait-ms", max_wait_text, LONGEST_WAIT_MS);
     size_t threads = (size_t)wr_config_get_number(config, "http.threads");
     service all = {.readers = need_memory(calloc(threads, sizeof *all.readers))};
     catalog_open(&all.catalog, config);
@@ -76,14 +69,11 @@ static int serve(wr_config *config, char **operands) {
     return is_sound ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-#define POSTGRES_OPTION                                                                                      \
-    { "postgres", "CONNINFO", "a libpq connection string or URI", .setting = "postgres", .required = true }
-
-static const program_option load_options[] = {POSTGRES_OPTION, {0}};
+static const program_option load_options[] = {PROGRAM_POSTGRES_OPTION(true), {0}};
 
 static const program_option serve_options[] = {
-    POSTGRES_OPTION,
-    {"brokers", "HOSTS", "Kafka's bootstrap servers", .setting = "brokers", .required = true},
+    PROGRAM_POSTGRES_OPTION(true),
+    PROGRAM_BROKERS_OPTION,
     {"topic", "TOPIC", "the topic for impressions and clicks", .setting = "topic", .required = true},
     HTTP_OPTIONS(DEFAULT_ADDRESS),
     MONITOR_OPTION,

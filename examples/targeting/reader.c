@@ -12,10 +12,7 @@
 
 void refuse(place where, const char *format, ...) {
     char message[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(message, format);
     die(EXIT_FAILURE, "%s:%" PRIu64 ":%" PRIu64 ": %s; nothing was changed", where.file, where.line,
         where.column, message);
 }

@@ -3,7 +3,7 @@
 #ifndef EXAMPLES_TARGETING_READER_H
 #define EXAMPLES_TARGETING_READER_H
 
-#include "produce/json.h"
+#include "common/json.h"
 
 typedef struct place {
     const char *file;

@@ -1,7 +1,7 @@
 /* A file or pipe with look-ahead. It holds one record at most, and waits for no byte that is not asked for.
  */
-#ifndef EXAMPLES_PRODUCE_INPUT_H
-#define EXAMPLES_PRODUCE_INPUT_H
+#ifndef EXAMPLES_COMMON_INPUT_H
+#define EXAMPLES_COMMON_INPUT_H
 
 #include <signal.h>
 #include <windrow/base.h>

@@ -1,4 +1,4 @@
-#include "produce/input.h"
+#include "common/input.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,8 +1,8 @@
 /* jansson finds where values end; their bytes pass through, so no number is rounded or spelt anew. */
-#ifndef EXAMPLES_PRODUCE_JSON_H
-#define EXAMPLES_PRODUCE_JSON_H
+#ifndef EXAMPLES_COMMON_JSON_H
+#define EXAMPLES_COMMON_JSON_H
 
-#include "produce/input.h"
+#include "common/input.h"
 
 #include <jansson.h>
 

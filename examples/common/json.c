@@ -1,4 +1,4 @@
-#include "produce/json.h"
+#include "common/json.h"
 
 #include <sys/param.h>
 
