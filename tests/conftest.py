@@ -7,12 +7,11 @@ import uuid
 
 import psycopg
 import pytest
-from google.protobuf import descriptor_pb2, message_factory
 from psycopg.conninfo import make_conninfo
 
 pytest.register_assert_rewrite("harness")
 
-from harness import BIN, ROOT, Pipeline  # noqa: E402
+from harness import BIN, ROOT, Pipeline, message_class  # noqa: E402
 
 
 def server(variable):
@@ -44,12 +43,8 @@ def pipeline(brokers, postgres, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def metrics_message(tmp_path_factory):
-    """The class that Google's Protobuf library makes of windrow's own message."""
-    path = tmp_path_factory.mktemp("proto") / "descriptors"
-    subprocess.run(["protoc", f"-I{ROOT}/lib/codec", f"-o{path}", "metrics.proto"], check=True)
-    files = descriptor_pb2.FileDescriptorSet.FromString(path.read_bytes()).file
-    return message_factory.GetMessages(files)["windrow.Metrics"]
+def metrics_message():
+    return message_class(ROOT / "lib/codec/metrics.proto", "windrow.Metrics")
 
 
 @pytest.fixture

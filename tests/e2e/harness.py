@@ -11,10 +11,14 @@ from pathlib import Path
 import psycopg
 from confluent_kafka import Consumer, ConsumerGroupState, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
+from google.protobuf import descriptor_pb2, message_factory
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("WINDROW_BIN", ROOT / "build/bin"))
 PATIENCE_S = 60
+
+# The default gives up on a server after five seconds, which a busy machine can take.
+PATIENT_START = ("--set", f"start_timeout={PATIENCE_S}s")
 
 # A killed member's partitions move on only when its session expires.
 SHORT_SESSION = ("-X", "session.timeout.ms=2000", "-X", "heartbeat.interval.ms=200")
@@ -50,6 +54,12 @@ def add(model, identity, amount, count=1):
     """The naive model: a dictionary from series to (count, sum)."""
     old_count, old_sum = model.get(identity, (0, 0))
     model[identity] = (old_count + count, old_sum + amount)
+
+
+def message_class(proto, name):
+    """The class that Google's Protobuf library makes of a message."""
+    described = subprocess.check_output(["protoc", f"-I{proto.parent}", "-o/dev/stdout", proto.name])
+    return message_factory.GetMessages(descriptor_pb2.FileDescriptorSet.FromString(described).file)[name]
 
 
 def read_topic(brokers, topic):
@@ -193,13 +203,13 @@ class Pipeline:
 
     def start(self, *options, format="dogstatsd", threads=1, session=SHORT_SESSION, **overrides):
         address = self.address(format=format, threads=threads, **overrides)
-        return self.launch("windrow-aggregate", *address, *session, *options)
+        return self.launch("windrow-aggregate", *address, *PATIENT_START, *session, *options)
 
     def run_to_end(self, *options, status=0, **overrides):
         return self.start("--until-end", *options, **overrides).wait(status)
 
     def resume(self, *options):
-        return self.launch("windrow-admin", "resume", *self.address(), *options)
+        return self.launch("windrow-admin", "resume", *self.address(), *PATIENT_START, *options)
 
     # Postgres
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 from urllib.parse import urlencode
 
-from harness import PATIENCE_S, ROOT
+from harness import PATIENCE_S, PATIENT_START, ROOT
 
 
 class Portal:
@@ -29,7 +29,7 @@ class Portal:
             "topic": pipeline.name,
         } | servers
         address = [f"--{name}={value}" for name, value in servers.items()]
-        patience = ["--max-wait-ms", max_wait_ms, "--set", "start_timeout=60s"]
+        patience = ["--max-wait-ms", max_wait_ms, *PATIENT_START]
         self.server = pipeline.launch(
             "windrow-targeting", "serve", *address, *patience, "--listen", 0, *options
         )

@@ -6,7 +6,7 @@ import re
 import subprocess
 
 from demo.stage import free_port
-from harness import BIN, ROOT, SHORT_SESSION, Process, now_ms
+from harness import BIN, PATIENT_START, ROOT, SHORT_SESSION, Process, now_ms
 
 JOBS_RB = ROOT / "tests/e2e/sidekiq/jobs.rb"
 PASSWORD, DATABASE = "s3cret p@ss/word", 3
@@ -68,7 +68,7 @@ class Rig:
     def bridge(self, *options, url=None, **environment):
         address = [*self.pipeline.address(), *(("--redis", url or self.url) if url != "" else ())]
         quick = [*SHORT_SESSION, "--set", "maintenance_interval=100ms", "--set", "window=200ms"]
-        return self.launch(BIN / "windrow-sidekiq", *address, *quick, *options, **environment)
+        return self.launch(BIN / "windrow-sidekiq", *address, *PATIENT_START, *quick, *options, **environment)
 
     def push_all(self, *options):
         return self.bridge("--until-end", *options).wait()

@@ -8,8 +8,8 @@ import psycopg
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions
 from harness import LAST_WEEK, PATIENCE_S, series
+from ledger import start_ledger
 from test_admin import admin, command, wait_until_stopped
-from test_outbox import start as start_ledger
 
 HITS = series(LAST_WEEK, "app", "hits")
 
@@ -168,7 +168,7 @@ def test_a_start_during_the_drop_waits_and_begins_anew(pipeline):
         obstacle.execute("lock windrow.gaps in share mode")
         dropping = launch_drop(pipeline)
         pipeline.wait_until(lambda: waiters(pipeline) == 1)
-        starting = pipeline.start("--until-end", "--set", "start_timeout=60s")
+        starting = pipeline.start("--until-end")
         pipeline.wait_until(lambda: waiters(pipeline) >= 2)
     dropping.wait()
     assert " records=3 " in starting.wait()

@@ -136,7 +136,8 @@ def test_no_statement_runs_between_flushes(pipeline):
     assert statements() == before
 
     sleep_until(start_ms + 12_000)
-    assert 0 < statements() - before < 40
+    pipeline.wait_until(lambda: statements() > before)
+    assert statements() - before < 40
     pipeline.wait_for_totals(model)
     assert pipeline.stored_rows() == len(model)
 

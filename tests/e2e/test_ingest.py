@@ -173,7 +173,12 @@ def test_a_wrong_start_names_the_cause_and_no_secret(pipeline):
         (1, "save it as UTF-8", (), {"keys": f"{SHOP_KEY} shop".encode("utf-16")}),
         (1, "two columns", (*database, "select 1"), {}),
         (1, "data exception", (*database, f"select '{SHOP_KEY}'::int, 1"), {}),
-        (2, "libpq", ("--postgres", f"password='{SHOP_KEY}", "--keys-query", "select 1"), {}),
+        (
+            2,
+            "not a connection string",
+            ("--postgres", f"password='{SHOP_KEY}", "--keys-query", "select 1"),
+            {},
+        ),
         (2, "--keys FILE or", (), {"keys": None}),
         (2, "--route takes", ("--route", "events"), {}),
         (2, "two routes", ("--route", "/=json:events"), {}),

@@ -5,12 +5,12 @@ import subprocess
 
 import psycopg
 from confluent_kafka import ConsumerGroupTopicPartitions
-from harness import PATIENCE_S, ROOT
+from harness import PATIENCE_S, PATIENT_START, ROOT
 from intake import Intake
 from monitoring import MONITOR, Monitor, promtool
 from sidekiq_rig import Rig
 
-QUICK = ("--set", "checkpoint_interval=50ms", "--set", "start_timeout=60s")
+QUICK = ("--set", "checkpoint_interval=50ms", *PATIENT_START)
 
 
 def start(pipeline, *options, **overrides):
@@ -185,7 +185,7 @@ def test_devices_shows_the_apps_that_come_and_go(pipeline):
 
 def test_sidekiq(pipeline):
     pipeline.create_topic()
-    monitor = Monitor(pipeline, Rig(pipeline, None).bridge(*MONITOR, "--set", "start_timeout=60s"))
+    monitor = Monitor(pipeline, Rig(pipeline, None).bridge(*MONITOR))
     monitor.await_answer(200)
     monitor.await_values("windrow_partitions", [1])
     monitor.check_page()

@@ -3,11 +3,9 @@
 import json
 import re
 import signal
-import subprocess
 
 import pytest
-from google.protobuf import descriptor_pb2, message_factory
-from harness import ROOT, now_ms
+from harness import ROOT, message_class, now_ms
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from relay import Relay
 from sidekiq_rig import DATABASE, PASSWORD, Rig
@@ -17,11 +15,8 @@ PAUSED = "paused, and the backlog stays in Kafka"
 
 
 @pytest.fixture(scope="module")
-def job_class(tmp_path_factory):
-    path = tmp_path_factory.mktemp("job") / "descriptors"
-    subprocess.run(["protoc", f"-I{ROOT}/examples/sidekiq", f"-o{path}", "job.proto"], check=True)
-    files = descriptor_pb2.FileDescriptorSet.FromString(path.read_bytes()).file
-    return message_factory.GetMessages(files)["windrow.sidekiq.Job"]
+def job_class():
+    return message_class(ROOT / "examples/sidekiq/job.proto", "windrow.sidekiq.Job")
 
 
 @pytest.fixture
@@ -177,8 +172,8 @@ def test_two_bridges_push_each_id_once(rig):
 
 
 def test_a_backlog_stays_in_kafka_and_then_runs_once(rig):
-    count, limit = 20_000, 4_000_000
-    rig.send(rig.job(number, "x" * 200, id=str(number)) for number in range(count))
+    count, limit = 6000, 4_000_000
+    rig.send(rig.job(number, "x" * 1000, id=str(number)) for number in range(count))
     bridge = rig.bridge("--max-memory", limit)
     rig.wait_until(lambda: PAUSED in bridge.log and rig.memory() > 0.95 * limit)
     assert 0 < rig.length() < count / 2

@@ -17,7 +17,8 @@ def dead_port(request):
 
 
 def failure_message(pipeline, **overrides):
-    log = pipeline.start(**overrides).wait(1, timeout_s=15)
+    """With the default `start_timeout`, unlike `pipeline.start`."""
+    log = pipeline.launch("windrow-aggregate", *pipeline.address(format="statsd", **overrides)).wait(1, 30)
     assert len(log.splitlines()) == 1, log
     assert conninfo_to_dict(overrides.get("postgres", pipeline.postgres))["password"] not in log
     return log

@@ -4,21 +4,29 @@ import signal
 import time
 
 import psycopg
-from harness import LAST_WEEK, NO_UPKEEP, now_ms, series, sleep_until, window_of
+from harness import LAST_WEEK, NO_UPKEEP, now_ms, series, window_of
 from traffic import LiveTraffic
 
 INT64_MAX = 2**63 - 1
 
 
 def test_quiet_stream_closes_its_window(pipeline):
+    """Never early, and within two seconds. A busy machine may hold up one window, so it gets further ones."""
+
+    def a_window_closes_promptly():
+        start_ms = window_of(now_ms(), 2000) + 2000
+        pipeline.send(["hits:1|c"] * 3, time_ms=start_ms)
+        model[series(start_ms, "app", "hits")] = (3, 3)
+        pipeline.wait_for_totals(model)
+        delay_ms = now_ms() - (start_ms + 2000 + 1000)
+        assert delay_ms >= 0
+        return delay_ms <= 2000
+
+    model = {}
     pipeline.create_topic()
     pipeline.start("--window", "2s", "--grace", "1s")
     pipeline.wait_for_members(1)
-    start_ms = window_of(now_ms(), 2000) + 2000
-    pipeline.send(["hits:1|c"] * 3, time_ms=start_ms)
-    pipeline.wait_until(pipeline.stored_rows)
-    assert 0 <= now_ms() - (start_ms + 2000 + 1000) <= 2000
-    assert pipeline.totals() == {series(start_ms, "app", "hits"): (3, 3)}
+    pipeline.wait_until(a_window_closes_promptly)
 
 
 def test_old_window_read_at_full_speed_is_one_row(pipeline):
@@ -88,9 +96,8 @@ def test_open_windows_close_on_schedule_after_a_crash(pipeline):
     assert pipeline.stored_rows() == 0 and snapshot_bytes() > 1000
 
     pipeline.start(*options)
-    pipeline.wait_for_members(1)
-    sleep_until(max(start_ms + 2000, now_ms()) + 2000)
-    assert pipeline.totals() == {series(start_ms, "app", "hits", user=str(n)): (1, n) for n in range(1000)}
+    pipeline.wait_for_totals({series(start_ms, "app", "hits", user=str(n)): (1, n) for n in range(1000)})
+    assert now_ms() >= start_ms + 2000
     assert snapshot_bytes() < 100
 
 

@@ -6,9 +6,9 @@ import shutil
 import socket
 import subprocess
 from pathlib import Path
-from random import SystemRandom
 
 import psycopg
+from demo.stage import free_port
 from harness import ROOT
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
@@ -24,18 +24,6 @@ def give_to_owner(path):
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-def free_port():
-    """Below the ephemeral range, so that no client takes it while its server is down."""
-    while True:
-        port = SystemRandom().randrange(15000, 32000)
-        with socket.socket() as probe:
-            try:
-                probe.bind(("127.0.0.1", port))
-                return port
-            except OSError:
-                continue
 
 
 def make_certificate(folder):

@@ -14,8 +14,9 @@ from functools import partial
 from pathlib import Path
 
 import faults
+from demo.stage import free_port
 from drill import Drill
-from hosts import Broker, Postgres, free_port
+from hosts import Broker, Postgres
 
 MOST_PARTITIONS = 10
 

@@ -6,8 +6,9 @@ import threading
 import time
 
 import pytest
+from demo.stage import free_port
 from harness import now_ms, read_topic, sleep_until
-from hosts import Broker, free_port
+from hosts import Broker
 from intake import Intake
 
 pytestmark = pytest.mark.xdist_group("oauth_broker")

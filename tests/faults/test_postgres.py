@@ -5,8 +5,9 @@ import shutil
 
 import faults
 import pytest
+from demo.stage import free_port
 from harness import ROOT
-from hosts import PgBouncer, Postgres, free_port, give_to_owner, is_listening, make_certificate
+from hosts import PgBouncer, Postgres, give_to_owner, is_listening, make_certificate
 from proxy import Moment
 from psycopg.conninfo import make_conninfo
 
