@@ -14,7 +14,7 @@ from devices.model import START_MS, Event, churn, expected_tables, registration,
 
 BUDGET = 1000
 SPIKE = 20
-DEVICES = 10_000
+DEVICES = 7000
 EVENTS_A_POST = 25
 BAR_SECONDS, BAR_WIDTH = 0.5, 40
 

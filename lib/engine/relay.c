@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/thread.h"
+#include "flush/lane.h"
 #include "kafka/sender.h"
 #include "postgres/outbox.h"
 #include "postgres/store.h"
@@ -42,7 +43,8 @@ typedef struct route {
     wr_sender *sender; /* NULL until there is a message */
     bool sender_is_suspect;
     parcel *parcels;
-    int64_t look_ms, quiet_until_ms, store_rest_until_ms;
+    int64_t look_ms, quiet_until_ms;
+    wr_backoff store_backoff;
     int64_t drain_through;           /* -1 until known; later messages are other processes' */
     int64_t first_place, last_place; /* at the last look */
 } route;
@@ -194,13 +196,15 @@ static void tend(route *of) {
         of->sender = NULL;
         of->sender_is_suspect = false;
     }
-    if (wr_steady_ms() < of->store_rest_until_ms) return;
+    if (wr_steady_ms() < of->store_backoff.until_ms) return;
     wr_status status = settle(of);
     if (status == WR_OK && (atomic_exchange(&of->is_woken, false) || wr_steady_ms() >= of->look_ms))
         status = look(of);
+    if (status == WR_OK) of->store_backoff.failures = 0;
     if (status == WR_OK || of->is_removed) return;
     complain(of, of->relay->error.message);
-    of->look_ms = of->store_rest_until_ms = wr_steady_ms() + REST_MS;
+    wr_backoff_fail(&of->store_backoff, wr_steady_ms());
+    of->look_ms = of->store_backoff.until_ms;
 }
 
 static void destroy_route(route *of) {
@@ -232,7 +236,7 @@ static int tend_routes(wr_relay *relay) {
         }
         tend(each);
         if (each->sender && wr_sender_pending(each->sender) > 0) tick_ms = BUSY_TICK_MS;
-        if (wr_steady_ms() >= each->store_rest_until_ms && has_answered_parcel(each)) tick_ms = 0;
+        if (wr_steady_ms() >= each->store_backoff.until_ms && has_answered_parcel(each)) tick_ms = 0;
         link = &each->next;
     }
     return tick_ms;

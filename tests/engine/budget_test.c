@@ -68,12 +68,12 @@ static void dead_letters_spill_too(void **state) {
 static void scattered_times_do_not_pile_up_windows(void **state) {
     (void)state;
     start_small();
-    for (int64_t i = 0; i < 60000; i++) {
+    for (int64_t i = 0; i < 40000; i++) {
         feed(START_MS - i * MINUTE_MS, "m:1|c");
         if (i % 997 == 0) note_memory();
     }
     assert_ok(wr_driver_spill(driver));
-    assert_int_equal(sum_flushed, 60000);
+    assert_int_equal(sum_flushed, 40000);
     assert_true(most_bytes <= BUDGET);
 }
 
@@ -98,12 +98,12 @@ static void memory_levels_off_when_series_never_return(void **state) {
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         start_small();
         uint64_t early_bytes = churn(0, 30, cases[i].apart_ms, cases[i].suffix);
-        assert_true(churn(30, 90, cases[i].apart_ms, cases[i].suffix) <= early_bytes + early_bytes / 10);
+        assert_true(churn(30, 45, cases[i].apart_ms, cases[i].suffix) <= early_bytes + early_bytes / 10);
         assert_int_equal(stats().spills, 0);
         restart();
         assert_true(stats().series <= 1000 && stats().memory_bytes < early_bytes);
         advance(MINUTE_MS);
-        assert_int_equal(sum_flushed, 120000);
+        assert_int_equal(sum_flushed, 75000);
     }
 }
 

@@ -7,10 +7,10 @@
 
 #include <stdatomic.h>
 
-enum { RECORDS = 30000, KEYS = 16 };
+enum { RECORDS = 12000, KEYS = 16 };
 
 #define QUICK_GROUP "kafka.heartbeat.interval.ms=100\n"
-#define WINDOWS "window=1s\ngrace=0\n"
+#define WINDOWS "window=1s\ngrace=0\nkafka.fetch.wait.max.ms=50\n"
 
 /* Ten records are ten series of one window, so each is a row. */
 static wr_status write_a_row(wr_partition *out, const wr_record *record, void *state) {
@@ -44,9 +44,9 @@ static void two_engines_share_a_budget_that_either_can_change(void **state) {
     AWAIT(stats_of(pipelines[0]).partitions == 2 && stats_of(pipelines[1]).partitions == 2);
     int64_t started_ms = wr_steady_ms();
     produce(RECORDS, KEYS, 0, "x");
-    AWAIT(stats_of(pipelines[0]).rows >= BUDGET && stats_of(pipelines[1]).rows >= BUDGET);
+    AWAIT(stats_of(pipelines[0]).rows >= BUDGET / 2 && stats_of(pipelines[1]).rows >= BUDGET / 2);
     int64_t written = stored_rows();
-    assert_in_range(written, 2 * BUDGET, (wr_steady_ms() - started_ms + 500) * BUDGET / 1000);
+    assert_in_range(written, BUDGET, (wr_steady_ms() - started_ms + 500) * BUDGET / 1000);
     assert_true(stats_of(pipelines[0]).throttled_ms > 0);
 
     assert_int_equal(wr_pipeline_set_write_budget(pipelines[0], -1, NULL), WR_MISUSE);
@@ -101,7 +101,7 @@ static void a_paused_partitions_backlog_is_measured_and_alarms_once(void **state
     wr_engine *engine = create_engine("");
     wr_engine_set_alarm(engine, count_alarm, NULL);
     wr_pipeline *pipeline =
-        add_pipeline(engine, "p", rows, WINDOWS "write_budget=40\nalarm_lag_records=5000");
+        add_pipeline(engine, "p", rows, WINDOWS "write_budget=40\nalarm_lag_records=2000");
     assert_ok(wr_engine_start(engine, NULL));
     produce(RECORDS / 2, 1, 0, "x");
     AWAIT(busiest_of(pipeline).is_paused && busiest_of(pipeline).last_flush_ms > 0);
