@@ -5,7 +5,19 @@ import re
 from harness import ROOT
 
 # A folder uses only those before it.
-FOLDERS = "base aggregate partition flush cache kafka postgres engine codec monitor package".split()
+FOLDERS = [
+    "base",
+    "aggregate",
+    "partition",
+    "flush",
+    "cache",
+    "kafka",
+    "postgres",
+    "engine",
+    "codec",
+    "monitor",
+    "package",
+]
 ADAPTERS = {
     "openssl/": {"base", "aggregate"},
     "xxhash.h": {"aggregate"},

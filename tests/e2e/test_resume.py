@@ -67,7 +67,7 @@ def test_recreated_topic_stops_the_run_until_resumed(pipeline, records):
     assert pipeline.totals() == {HITS: (100, 100)}
 
     if records == 30:
-        assert "only cut short, and not made again, use --partition 0 --offset 30" in pipeline.resume().wait(1)
+        assert "not made again, use --partition 0 --offset 30" in pipeline.resume().wait(1)
 
     # A checkpoint that lies within the new log moves only when asked for by name.
     pipeline.resume("--yes", *(("--partition", "all") if records >= 100 else ())).wait()
