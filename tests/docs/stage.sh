@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # What a shell block of the manual runs in. Whatever servers and names it gives, it gets the test's own, which are
-# in KAFKA, DB and NAME. Pipelines end with their topic, and a server takes a free port, where curl finds it.
+# in KAFKA, DB and TOPIC. Pipelines end with their topic, and a server takes a free port, where curl finds it.
 set -euo pipefail
 
 redirected() {
@@ -9,8 +9,8 @@ redirected() {
         case $1 in
         --brokers) arguments+=("$1" "$KAFKA") && shift ;;
         --postgres) arguments+=("$1" "$DB") && shift ;;
-        --topic | --pipeline) arguments+=("$1" "$NAME") && shift ;;
-        --route) arguments+=("$1" "${2%:*}:$NAME") && shift ;;
+        --topic | --pipeline) arguments+=("$1" "$TOPIC") && shift ;;
+        --route) arguments+=("$1" "${2%:*}:$TOPIC") && shift ;;
         *) arguments+=("$1") ;;
         esac
         shift
@@ -33,9 +33,13 @@ server() {
 }
 
 windrow-admin() { program admin "$@"; }
-windrow-aggregate() { program aggregate "$@" --until-end; }
-windrow-apm() { program apm "$@" --until-end; }
+windrow-aggregate() { program aggregate "$@" --until-end --threads 1; }
+windrow-apm() { program apm "$@" --until-end --threads 1; }
 windrow-produce() { program produce "$@"; }
+windrow-minimal() {
+    sed -i "s/^pipeline.*/pipeline = $TOPIC\nstart_timeout = 60s/" "$1"
+    "$BIN/windrow-minimal" "$1"
+}
 windrow-ingest() { server ingest "$@" --set ingest.ack_timeout=60s; }
 windrow-targeting() {
     if [[ $1 == serve ]]; then server targeting "$@" --max-wait-ms 60000; else program targeting "$@"; fi

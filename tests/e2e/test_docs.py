@@ -12,17 +12,24 @@ from contextlib import suppress
 
 import pytest
 from harness import BIN, PATIENCE_S, ROOT, now_ms
-from psycopg.conninfo import conninfo_to_dict
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 MINIMAL = ROOT / "examples/minimal"
 STAGE = ROOT / "tests/docs/stage.sh"
-STAGED_COMMANDS = {"echo", "psql", *re.findall(r"^([\w-]+)\(\)", STAGE.read_text(), re.MULTILINE)}
-GRAFANA_MACROS = {
+STAGED_COMMANDS = {"echo", "printf", "psql", *re.findall(r"(?m)^([\w-]+)\(\)", STAGE.read_text())}
+PATIENT = ("--set", "start_timeout=60s")
+# Grafana's macros, and the outline of a table, of which each column must exist.
+SQL_EXPANSIONS = {
     r"\$__timeFilter\((\w+)\)": r"\1 BETWEEN '2020-01-01T00:00:00Z' AND '2200-01-01T00:00:00Z'",
     r"\$__timeGroupAlias\((\w+), \$__interval\)": r'floor(extract(epoch from \1)/300)*300 AS "time"',
+    r"(?m)^(\w+\.\w+) +\((\w+) primary key(.*)\)$": r"SELECT count((\2\3)) FROM \1;",
 }
+C_PRELUDE = """#include <stdio.h>
+#include <stdlib.h>
+#include <windrow/windrow.h>
+#include "request.pb-c.h"
+"""
 
 
 def blocks(*languages):
@@ -83,18 +90,29 @@ def test_links_lead_somewhere():
                 assert anchor in anchors, f"{page.name} links to {path}#{anchor}"
 
 
+def as_c_file(block):
+    """A last paragraph of bare statements becomes a function that is given the usual names."""
+    head, _, last = block.rpartition("\n\n")
+    if not re.search(r"(?m)^(if |wr_\w+)\(", last):
+        return C_PRELUDE + block
+    return f"""{C_PRELUDE}{head}
+        #pragma GCC diagnostic ignored "-Wunused-result"
+        void statements(wr_config *config, wr_engine *engine, wr_pipeline *pipeline, wr_processor processor,
+                        wr_alarm_fn on_alarm, void *user, wr_error error) {{ {last} }}"""
+
+
 @each(blocks("c"))
 def test_c_compiles(block, tmp_path):
     run("protoc-c", f"--c_out={tmp_path}", "request.proto", cwd=MINIMAL)
-    headers = ["stdio.h", "stdlib.h", "windrow/windrow.h", "request.pb-c.h"]
-    (tmp_path / "block.c").write_text("".join(f"#include <{name}>\n" for name in headers) + block)
+    (tmp_path / "block.c").write_text(as_c_file(block))
     warnings = ["-Wall", "-Werror", "-Wno-unused-function", "-Wno-unused-const-variable"]
-    run("cc", "-c", "-std=c11", *warnings, f"-I{ROOT}/include", "-I.", "block.c", cwd=tmp_path)
+    run("cc", "-c", "-std=c11", *warnings, f"-I{ROOT}/include", "block.c", cwd=tmp_path)
 
 
 @each(blocks("cmake"))
 def test_cmake_is_that_of_the_minimal_example(block):
-    assert set(block.split("\n")) <= {line.strip() for line in (MINIMAL / "CMakeLists.txt").open()} | {""}
+    example = {line.strip() for line in (MINIMAL / "CMakeLists.txt").read_text().splitlines()}
+    assert set(block.splitlines()) <= example
 
 
 @each(blocks("python"))
@@ -125,16 +143,21 @@ def test_settings_load(block, tmp_path, monkeypatch):
 
 def test_sql_runs_and_finds_the_metrics(pipeline):
     pipeline.create_topic()
-    pipeline.launch("windrow-apm", *pipeline.address(), "--until-end", "--set", "start_timeout=60s").wait()
+    pipeline.launch("windrow-apm", *pipeline.address(threads=1), "--until-end", *PATIENT).wait()
+    pipeline.launch("windrow-devices", "add", "shop", "--postgres", pipeline.postgres, *PATIENT).wait()
     lines = ["requests:1|c|#route:/cart", "duration_ms:12|h|#route:/cart", "user_id:ann|s"]
     pipeline.send(lines, key="shop", time_ms=now_ms() - 300_000)
-    pipeline.run_to_end("--set", "start_timeout=60s", pipeline="web")
+    pipeline.run_to_end(*PATIENT)
 
-    for place, block in blocks("sql").items():
-        for macro, expansion in GRAFANA_MACROS.items():
-            block = re.sub(macro, expansion, block)
+    queries = blocks("sql")
+    (grants,) = [block for block in queries.values() if "TO engine, dashboard" in block]
+    for place, block in queries.items():
+        for pattern, expansion in (SQL_EXPANSIONS | {"'web'": f"'{pipeline.name}'"}).items():
+            block = re.sub(pattern, expansion, block)
         with pipeline.database.transaction(force_rollback=True):
-            pipeline.database.execute("create role engine; create role dashboard")
+            pipeline.database.execute(f"create role engine; create role dashboard; {grants}")
+            if place.startswith("sql.md"):
+                pipeline.database.execute("set local role dashboard")
             for result in pipeline.database.execute(block).results():
                 assert result.description is None or result.fetchall(), f"{place} finds nothing"
 
@@ -144,7 +167,7 @@ def test_shell_runs(block, pipeline, tmp_path):
     pipeline.create_topic()
     if "dead-letters" in block:
         pipeline.send(["hits:1|c", "hits:1|c|@7"])
-        pipeline.run_to_end("--set", "start_timeout=60s")
+        pipeline.run_to_end(*PATIENT)
     address = pipeline.address()
     settings = [f"{flag[2:]} = {value}\n" for flag, value in zip(address[::2], address[1::2], strict=True)]
     (tmp_path / "web.conf").write_text("".join(settings))
@@ -152,13 +175,12 @@ def test_shell_runs(block, pipeline, tmp_path):
     (tmp_path / "statsd.log").write_text("hits:1|c\n")
     (tmp_path / "keys").write_text("a-long-secret shop\n")
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    server = conninfo_to_dict(pipeline.postgres)
-    variables = {"BIN": str(BIN.resolve()), "KAFKA": pipeline.brokers, "DB": pipeline.postgres}
-    variables |= {"NAME": pipeline.name, "PGHOST": server["host"], "PGPORT": server["port"]}
+    variables = {"KAFKA": pipeline.brokers, "DB": pipeline.postgres, "TOPIC": pipeline.name}
+    environment = os.environ | variables | {"BIN": str(BIN.resolve())}
 
     # The stage itself puts servers in the background, and waits until they listen.
     script = STAGE.read_text() + re.sub(r"build/bin/| &$", "", block, flags=re.MULTILINE)
-    shell = subprocess.Popen(["bash", "-c", script], cwd=tmp_path, env=os.environ | variables, process_group=0)
+    shell = subprocess.Popen(["bash", "-c", script], cwd=tmp_path, env=environment, start_new_session=True)
     try:
         assert shell.wait(3 * PATIENCE_S) == 0
     finally:
@@ -170,11 +192,12 @@ def test_shell_runs(block, pipeline, tmp_path):
     {place: block for place, block in blocks("sh").items() if not is_staged(block)}
     | {place: "\n".join(re.findall(r"(?m)^\$ (.*)", block)) for place, block in blocks("console").items()}
 )
-def test_other_shell_names_real_scripts_and_options(block):
+def test_other_shell_names_real_scripts_and_options(block, tmp_path):
     """These install, build or need more than Kafka and Postgres, so they are not run."""
     run("bash", "-n", input=block)
+    (tmp_path / "web.conf").touch()
     for program, *arguments in commands(block):
         if program.startswith("windrow-"):
-            run(BIN / program, *arguments, "--help")
+            run(BIN.resolve() / program, *arguments, "--help", cwd=tmp_path)
         elif "/" in program:
             assert os.access(ROOT / program, os.X_OK)
