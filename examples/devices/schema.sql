@@ -26,10 +26,11 @@ END $$;
 
 -- The token table is a function of the device table: each token that a device names, with the device
 -- that registered it last. So it cannot depend on batches or on order either. This works it out anew
--- for the tokens that a statement may have moved; a holder that merely registers again moves none.
+-- for the tokens that a statement may have moved. A device that merely registers again can move only a
+-- token that it shares with another, and those few have a small index of their own.
 CREATE FUNCTION devices.keep_tokens() RETURNS trigger LANGUAGE plpgsql SET jit = off AS $$
 DECLARE
-    nothing CONSTANT text := '(SELECT '''' AS device_id, '''' AS token, now() AS registered_at WHERE false)';
+    nothing CONSTANT text := format('(SELECT * FROM %s WHERE false)', TG_RELID::regclass);
 BEGIN
     -- An upsert calls this twice, and one call often has no rows to plan for.
     IF TG_OP <> 'DELETE' THEN
@@ -39,22 +40,21 @@ BEGIN
     END IF;
     EXECUTE format($sql$
         WITH moved AS (
-            SELECT token FROM %3$s o
-            WHERE NOT EXISTS (SELECT FROM %4$s n WHERE (n.device_id, n.token) = (o.device_id, o.token)
-                                                   AND n.registered_at >= o.registered_at)
-            UNION
-            SELECT token FROM %4$s n
-            WHERE n.device_id IS DISTINCT FROM (SELECT device_id FROM devices.%2$I t WHERE t.token = n.token)
-        ), holders AS MATERIALIZED (
-            SELECT token, (SELECT device_id FROM %1$s d WHERE d.token = moved.token
-                           ORDER BY registered_at DESC, wr_latest DESC NULLS LAST, device_id DESC LIMIT 1)
+            SELECT DISTINCT token FROM %3$s o FULL JOIN %4$s n USING (device_id, token)
+            WHERE (n.registered_at >= o.registered_at) IS NOT TRUE
+               OR n.device_id <> (SELECT device_id FROM devices.%2$I t WHERE t.token = n.token AND is_shared)
+        ), claims AS MATERIALIZED (
+            SELECT token, ARRAY(SELECT device_id FROM %1$s d WHERE d.token = moved.token
+                                ORDER BY registered_at DESC, wr_latest DESC NULLS LAST, device_id DESC
+                                LIMIT 2) AS newest
             FROM moved
         ), unheld AS (
-            DELETE FROM devices.%2$I
-            WHERE token = ANY (ARRAY(SELECT token FROM holders WHERE device_id IS NULL))
+            DELETE FROM devices.%2$I WHERE token = ANY (ARRAY(SELECT token FROM claims WHERE cardinality(newest) = 0))
         )
-        INSERT INTO devices.%2$I AS t SELECT token, device_id FROM holders WHERE device_id IS NOT NULL
-        ON CONFLICT (token) DO UPDATE SET device_id = excluded.device_id WHERE t.device_id <> excluded.device_id
+        INSERT INTO devices.%2$I AS t
+        SELECT token, newest[1], cardinality(newest) > 1 FROM claims WHERE cardinality(newest) > 0
+        ON CONFLICT (token) DO UPDATE SET device_id = excluded.device_id, is_shared = excluded.is_shared
+        WHERE (t.device_id, t.is_shared) <> (excluded.device_id, excluded.is_shared)
         $sql$,
         TG_RELID::regclass, TG_ARGV[0],
         CASE TG_OP WHEN 'INSERT' THEN nothing ELSE 'old_rows' END,
@@ -79,7 +79,12 @@ BEGIN
             wr_latest uuid
         ) WITH (fillfactor = 80);
         CREATE INDEX ON devices.%1$I (token);
-        CREATE TABLE devices.%2$I (token text COLLATE "C" PRIMARY KEY, device_id text COLLATE "C" NOT NULL);
+        CREATE TABLE devices.%2$I (
+            token text COLLATE "C" PRIMARY KEY,
+            device_id text COLLATE "C" NOT NULL,
+            is_shared boolean NOT NULL DEFAULT false
+        );
+        CREATE INDEX ON devices.%2$I (token) WHERE is_shared;
 
         CREATE TRIGGER take_turn BEFORE INSERT OR UPDATE OR DELETE ON devices.%1$I
             EXECUTE FUNCTION devices.take_turn();

@@ -13,9 +13,9 @@ from harness import BIN, PATIENCE_S, SHORT_SESSION, now_ms
 # One statement sees one moment: tokens that are stale, missing or with the wrong device.
 INCONSISTENCIES = """
     select count(*) from devices.{0}_tokens t full join (
-        select distinct on (token) token, device_id from devices.{0}_devices
-        order by token, registered_at desc, device_id desc) d using (token)
-    where t.device_id is distinct from d.device_id"""
+        select distinct on (token) token, device_id, count(*) over (partition by token) > 1 as is_shared
+        from devices.{0}_devices order by token, registered_at desc, device_id desc) d using (token)
+    where (t.device_id, t.is_shared) is distinct from (d.device_id, d.is_shared)"""
 
 
 class Registry:
