@@ -132,8 +132,15 @@ def test_all_that_was_acknowledged_survives_a_kill(pipeline):
 
 
 def test_keys_are_read_as_people_save_them_and_change_while_it_runs(pipeline):
+    def replace_keys(text):
+        """By a rename, so that no reading finds the file empty."""
+        (pipeline.log_folder / "next").write_text(text)
+        (pipeline.log_folder / "next").rename(intake.keys_file)
+
     pipeline.create_topic()
-    saved = f'\ufeffAPI Token,App ID\r\n# ours\r\n\r\n"{SHOP_KEY}","shop"\r\n  {BANK_KEY}\tbank # new\r'
+    saved = (
+        f'\ufeffAPI Token,App ID\r\n# ours\r\n\r\n"{SHOP_KEY}","shop" # app_id\r\n  {BANK_KEY}\tbank # new\r'
+    )
     intake = Intake(pipeline, *FAST_KEYS, keys=saved + "c2VjcmV0IQ==;app.3")
     assert [intake.post(LINE, key).status for key in (SHOP_KEY, BANK_KEY, "c2VjcmV0IQ==")] == [202] * 3
     assert [app for app, _ in keys_and_values(pipeline)] == ["shop", "bank", "app.3"]
@@ -142,7 +149,11 @@ def test_keys_are_read_as_people_save_them_and_change_while_it_runs(pipeline):
     pipeline.wait_until(lambda: "earlier keys stay in force" in intake.process.log)
     assert intake.post(LINE).status == 202
 
-    intake.keys_file.write_text(f"api_token,app_id\nnewer-key shop\n{BANK_KEY} bank\n{BANK_KEY} shop\n")
+    replace_keys(f"app_id,api_key\nwell-known-app,{SHOP_KEY}\n")
+    pipeline.wait_until(lambda: "line 1: the columns must be" in intake.process.log)
+    assert [intake.post(LINE, key).status for key in (SHOP_KEY, "well-known-app")] == [202, 401]
+
+    replace_keys(f"api_token,app_id\nnewer-key shop\n{BANK_KEY} bank\n{BANK_KEY} shop\n")
     pipeline.wait_until(lambda: intake.post(LINE, "newer-key").status == 202)
     assert [intake.post(LINE, key).status for key in (SHOP_KEY, BANK_KEY, "api_token")] == [401] * 3
     log = intake.process.stop()
