@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 enum { MAX_FILE_BYTES = 1024 * 1024 };
+#define BLANKS " \t\n"
 
 static wr_status read_whole(char *text, const char *path, const char *shown, wr_error *error) {
     FILE *file = fopen(path, "rbe");
@@ -49,9 +50,13 @@ wr_status wr_text_file_read(char **out, const char *path, const char *shown, wr_
 wr_status wr_secret_file_read(char **out, const char *path, const char *shown, wr_error *error) {
     wr_status status = wr_text_file_read(out, path, shown, error);
     if (!*out) return status;
-    const char *start = *out + strspn(*out, "\n");
-    size_t size = strlen(start);
-    while (size > 0 && start[size - 1] == '\n') size--;
+    const char *start = *out + strspn(*out, BLANKS), *end = *out + strlen(*out);
+    while (end > start && strchr(BLANKS, end[-1])) end--;
+    size_t size = 0;
+    if (*start) {
+        while (start > *out && start[-1] != '\n') start--;
+        size = (size_t)(end - start) + strcspn(end, "\n");
+    }
     memmove(*out, start, size);
     (*out)[size] = '\0';
     if (size > 0) return WR_OK;

@@ -10,7 +10,8 @@
  * dropped. Messages call the file `shown`. Fails with WR_MISUSE or WR_NO_MEMORY. */
 wr_status wr_text_file_read(char **out, const char *path, const char *shown, wr_error *error);
 
-/* The same without the line ends around it. Fails if nothing else is there. */
+/* The same without the line ends and blank lines around it. Spaces on its own lines stay. Fails if nothing
+ * else is there. */
 wr_status wr_secret_file_read(char **out, const char *path, const char *shown, wr_error *error);
 
 #endif

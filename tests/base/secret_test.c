@@ -58,6 +58,7 @@ static void a_file_reads_as_people_save_it(void **state) {
         {"pw\r", "pw"},
         {"\xEF\xBB\xBFpw\r\n\r\n", "pw"},
         {"\npw\n\n", "pw"},
+        {" \npw\n \t\n ", "pw"},
         {" \"p #w\" \n", " \"p #w\" "},
         {"BEGIN\r\nkey\r\nEND\r\n", "BEGIN\nkey\nEND"},
     };
