@@ -11,7 +11,7 @@ CREATE TABLE windrow.budgets (
 -- Does what wr_ledger_visit does. A negative setting or rate is no change.
 CREATE FUNCTION windrow.pace(pipeline_name text, new_setting bigint, new_rate bigint, wanted_rows bigint,
                              credit_ms bigint, horizon_ms bigint, OUT rate bigint, OUT wait_ms bigint)
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET lock_timeout = '5s' AS $$
 DECLARE
     budget windrow.budgets;
     moment timestamptz;
