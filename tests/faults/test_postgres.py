@@ -54,12 +54,17 @@ def test_server_turns_read_only_with_connections_open(make_drill, own_postgres):
 
 
 def test_server_stops_answering_without_closing(drill):
+    def replaces_an_open_connection():
+        """The first to give up may be one that was only being made."""
+        faults.fall_silent(drill)
+        drill.catch_up()
+        return "reconnected to Postgres" in drill.log()
+
     drill.use_proxies()
     drill.settings += ["store_timeout=3s"]
     drill.begin()
-    faults.fall_silent(drill)
+    drill.wait_until(replaces_an_open_connection)
     drill.finish()
-    assert "reconnected to Postgres" in drill.log()
 
 
 def test_connection_is_cut_at_each_step_of_a_flush(drill):
