@@ -127,10 +127,13 @@ wr_status wr_pg_script(wr_pg *pg, const char *sql) {
 }
 
 wr_status wr_pg_begin(wr_pg *pg) {
-    char sql[192];
-    int64_t timeout_ms = pg->config->store_timeout_ms;
-    snprintf(sql, sizeof sql, BEGIN "; SET LOCAL idle_in_transaction_session_timeout = %d",
-             timeout_ms < INT_MAX ? (int)timeout_ms : INT_MAX);
+    char sql[320];
+    int timeout_ms = pg->config->store_timeout_ms < INT_MAX ? (int)pg->config->store_timeout_ms : INT_MAX;
+    snprintf(sql, sizeof sql,
+             BEGIN "; SET LOCAL idle_in_transaction_session_timeout = %d"
+                   "; SELECT set_config('statement_timeout', '%d', true)"
+                   " WHERE current_setting('statement_timeout') = '0'",
+             timeout_ms, timeout_ms);
     size_t size = strlen(sql);
     if (pg->store.lock_patience_ms > 0)
         snprintf(sql + size, sizeof sql - size, "; SET LOCAL lock_timeout = %d", pg->store.lock_patience_ms);

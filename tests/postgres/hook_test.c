@@ -95,6 +95,17 @@ static void a_failed_hook_stores_nothing_and_a_committed_one_never_runs_again(vo
     assert_sql(counts, "2|1|1|1");
 }
 
+/* Each try would otherwise leave a connection behind, until the server had none for anyone. */
+static void a_statement_that_was_given_up_ends_on_the_server_too(void **state) {
+    (void)state;
+    execute("CREATE TABLE marks (mark int)");
+    const char *sql = "SELECT pg_sleep(60)";
+    shard *one = open_with(run_careless_sql, (void *)&sql, 0);
+    one->writer->store = store_on(config_with("store_timeout", "500ms", NULL), -1);
+    assert_int_equal(try_commit(one->writer, seal(one)), WR_RETRY);
+    execute("BEGIN; SET LOCAL lock_timeout = '30s'; LOCK marks; COMMIT");
+}
+
 static wr_status check_values(void *visits, const wr_datum *values, size_t count) {
     ++*(int *)visits;
     assert_int_equal(count, 9);
@@ -206,6 +217,7 @@ int main(void) {
         SHARD_TEST(a_hook_sees_the_whole_total_and_emits_once),
         SHARD_TEST(ids_repeat_when_the_database_goes_back),
         SHARD_TEST(a_failed_hook_stores_nothing_and_a_committed_one_never_runs_again),
+        SHARD_TEST(a_statement_that_was_given_up_ends_on_the_server_too),
         SHARD_TEST(values_cross_both_ways),
         SHARD_TEST(a_held_name_keeps_another_flush_out),
         SHARD_TEST(a_lease_lasts_until_it_is_settled_or_expires),
