@@ -87,6 +87,18 @@ static bool is_listed(const wr_sketch *sketch, uint64_t member) {
     return *from == member;
 }
 
+void wr_distinct_prefetch(const wr_sketch *sketch, uint64_t member_hash) {
+    enum { LINE_BYTES = 64 };
+    if (!sketch) return;
+    const char *items = wr_sketch_items(sketch);
+    if (sketch->form == WR_FORM_BITMAP)
+        __builtin_prefetch(items + (member_of(member_hash) >> TAIL_BITS) / 8, 1);
+    else
+        for (size_t at = 0; at < sketch->used * sizeof(uint64_t); at += LINE_BYTES)
+            __builtin_prefetch(items + at);
+    __asm__ volatile(""); /* or GCC finds that the call does nothing, and drops it */
+}
+
 wr_status wr_distinct_add(wr_sketch **sketch, uint64_t member_hash, size_t *heap_bytes) {
     uint64_t member = member_of(member_hash);
     if (*sketch && (*sketch)->form == WR_FORM_BITMAP)

@@ -14,6 +14,7 @@ wr_status wr_sketch_merge(wr_sketch **into, const wr_sketch *from, size_t *heap_
 
 /* Starts loading what adding this value will touch. */
 void wr_histogram_prefetch(const wr_sketch *sketch, double value);
+void wr_distinct_prefetch(const wr_sketch *sketch, uint64_t member_hash);
 
 /* The same in every process and release, since stored sketches hold it. */
 uint64_t wr_distinct_hash(wr_text member);

@@ -118,6 +118,8 @@ __attribute__((always_inline)) static inline void prefetch_sketches(const wr_sta
     for (size_t i = 0; i < count; i++)
         if (updates[i].kind == WR_HISTOGRAM)
             wr_histogram_prefetch(lookups[i].entry->cell.sketch, updates[i].sample.value);
+        else if (updates[i].kind == WR_DISTINCT)
+            wr_distinct_prefetch(lookups[i].entry->cell.sketch, updates[i].sample.member_hash);
 }
 
 /* Returns how many of the updates it applied. */
