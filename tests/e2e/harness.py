@@ -9,7 +9,7 @@ from collections import namedtuple
 from pathlib import Path
 
 import psycopg
-from confluent_kafka import Consumer, ConsumerGroupState, Producer, TopicPartition
+from confluent_kafka import Consumer, ConsumerGroupState, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 from google.protobuf import descriptor_pb2, message_factory
 
@@ -64,16 +64,17 @@ def message_class(proto, name):
 
 def read_topic(brokers, topic):
     """All the messages that it holds now."""
-    consumer = Consumer({"bootstrap.servers": brokers, "group.id": "unused", "enable.auto.commit": False})
-    numbers = consumer.list_topics(topic, PATIENCE_S).topics[topic].partitions
-    partitions = [TopicPartition(topic, number, 0) for number in numbers]
-    ends = {each.partition: consumer.get_watermark_offsets(each, PATIENCE_S)[1] for each in partitions}
-    consumer.assign(partitions)
+    settings = {"group.id": "unused", "enable.partition.eof": True, "fetch.wait.max.ms": 10}
+    consumer = Consumer({"bootstrap.servers": brokers, "enable.auto.commit": False, **settings})
+    unread = set(consumer.list_topics(topic, PATIENCE_S).topics[topic].partitions)
+    consumer.assign([TopicPartition(topic, number, 0) for number in unread])
     messages = []
-    while len(messages) < sum(ends.values()):
+    while unread:
         message = consumer.poll(PATIENCE_S)
-        assert message is not None and not message.error()
-        if message.offset() < ends[message.partition()]:
+        if message.error():
+            assert message.error().code() == KafkaError._PARTITION_EOF
+            unread.discard(message.partition())
+        else:
             messages.append(message)
     consumer.close()
     return messages

@@ -5,8 +5,7 @@ import re
 import socket
 from collections import namedtuple
 
-from confluent_kafka import Consumer, KafkaError, TopicPartition
-from harness import PATIENCE_S
+from harness import PATIENCE_S, read_topic
 
 SHOP_KEY, BANK_KEY = "shop-key-7f3a", "bank-key-91c4"
 KEYS = f"{SHOP_KEY} shop\n{BANK_KEY} bank\n"
@@ -62,21 +61,8 @@ def head(size, key=SHOP_KEY, more=""):
     return lines.encode()
 
 
-def read_topic(pipeline, topic=None, partitions=1):
-    settings = {"group.id": "unused", "enable.partition.eof": True, "fetch.wait.max.ms": 10}
-    consumer = Consumer({"bootstrap.servers": pipeline.brokers, "enable.auto.commit": False, **settings})
-    consumer.assign([TopicPartition(topic or pipeline.name, number, 0) for number in range(partitions)])
-    records, ended = [], set()
-    while len(ended) < partitions:
-        record = consumer.poll(PATIENCE_S)
-        if record.error():
-            assert record.error().code() == KafkaError._PARTITION_EOF
-            ended.add(record.partition())
-        else:
-            records.append(record)
-    consumer.close()
-    return records
-
-
 def keys_and_values(pipeline, topic=None):
-    return [(record.key().decode(), record.value()) for record in read_topic(pipeline, topic)]
+    return [
+        (record.key().decode(), record.value())
+        for record in read_topic(pipeline.brokers, topic or pipeline.name)
+    ]

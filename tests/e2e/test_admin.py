@@ -8,14 +8,21 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
-from harness import BIN, LAST_WEEK, PATIENCE_S, ROOT, read_topic, series
+from harness import BIN, LAST_WEEK, PATIENCE_S, PATIENT_START, ROOT, read_topic, series
 from psycopg.conninfo import make_conninfo
 
 HOSTILE = "a'b\"\\ \x1b[2J\u009b\u202eé"
 
 
-def command(pipeline, *arguments):
-    return [BIN / "windrow-admin", *map(str, arguments), "--postgres", pipeline.postgres]
+def command(pipeline, name, *arguments):
+    return [
+        BIN / "windrow-admin",
+        name,
+        *PATIENT_START,
+        *map(str, arguments),
+        "--postgres",
+        pipeline.postgres,
+    ]
 
 
 def run(words, status=0, **options):

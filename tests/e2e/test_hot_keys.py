@@ -2,8 +2,8 @@ import json
 import random
 from collections import Counter
 
-from harness import LAST_WEEK
-from intake import Intake, head, read_topic
+from harness import LAST_WEEK, read_topic
+from intake import Intake, head
 
 PARTITIONS = 20
 VIEW = """
@@ -44,11 +44,11 @@ def test_a_key_at_80_percent_is_spread_and_the_view_is_the_same(pipeline, tmp_pa
         return rows
 
     plain_view = run(False)
-    plain = read_topic(pipeline, partitions=PARTITIONS)
+    plain = read_topic(pipeline.brokers, pipeline.name)
     spread_view = run(True)
     seen = {(record.partition(), record.offset()) for record in plain}
     spread = [
-        r for r in read_topic(pipeline, partitions=PARTITIONS) if (r.partition(), r.offset()) not in seen
+        r for r in read_topic(pipeline.brokers, pipeline.name) if (r.partition(), r.offset()) not in seen
     ]
 
     assert skew(plain) > 15 and skew(spread) <= 1.5
@@ -71,7 +71,7 @@ def test_ingest_spreads_a_busy_app_whose_signed_gauges_become_dead_letters(pipel
             for client in clients:
                 client.sendall(head(len(body)) + body)
             sent.extend(client.recv(1000).split()[1] for client in clients)
-        return {record.partition() for record in read_topic(pipeline, partitions=4)} == {0, 1, 2, 3}
+        return {record.partition() for record in read_topic(pipeline.brokers, pipeline.name)} == {0, 1, 2, 3}
 
     pipeline.wait_until(is_spread)
     assert set(sent) == {b"202"}

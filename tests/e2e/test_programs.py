@@ -8,8 +8,7 @@ import signal
 import subprocess
 
 import pytest
-from confluent_kafka import Consumer, TopicPartition
-from harness import BIN, LAST_WEEK, PATIENCE_S, ROOT, series
+from harness import BIN, LAST_WEEK, PATIENCE_S, PATIENT_START, ROOT, read_topic, series
 
 PROGRAMS = ["windrow-aggregate", "windrow-produce", "windrow-admin"]
 ADDRESS = [
@@ -46,20 +45,15 @@ def run_on_terminal(program, *arguments, typed=b""):
 
 
 def topic_of(pipeline):
-    return ["--brokers", pipeline.brokers, "--topic", pipeline.name]
+    return ["--brokers", pipeline.brokers, "--topic", pipeline.name, *PATIENT_START]
 
 
-def read_topic(pipeline):
-    consumer = Consumer({"bootstrap.servers": pipeline.brokers, "group.id": f"{pipeline.name}-reader"})
-    _, end = consumer.get_watermark_offsets(TopicPartition(pipeline.name, 0), PATIENCE_S)
-    consumer.assign([TopicPartition(pipeline.name, 0, 0)])
-    records = [(record.key(), record.value()) for record in consumer.consume(end, PATIENCE_S)] if end else []
-    consumer.close()
-    return records
+def records_of(pipeline):
+    return [(it.key(), it.value()) for it in read_topic(pipeline.brokers, pipeline.name)]
 
 
 def values_of(pipeline):
-    return [value for _, value in read_topic(pipeline)]
+    return [value for _, value in records_of(pipeline)]
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
@@ -136,7 +130,7 @@ def test_produce_takes_files_as_people_save_them(pipeline, tmp_path):
         path.write_bytes(content)
     pipeline.create_topic()
     run("windrow-produce", *topic_of(pipeline), *paths)
-    assert read_topic(pipeline) == [(None, value) for _, values in files for value in values]
+    assert records_of(pipeline) == [(None, value) for _, values in files for value in values]
 
 
 def test_produce_streams_an_array_larger_than_any_record(pipeline):
@@ -158,7 +152,7 @@ def test_produce_takes_keys_from_a_field(pipeline):
     }
     pipeline.create_topic()
     log = run("windrow-produce", *topic_of(pipeline), "--key", "app.id", input=b"\n".join(keys))
-    assert read_topic(pipeline) == [(key, value) for value, key in keys.items()]
+    assert records_of(pipeline) == [(key, value) for value, key in keys.items()]
     assert "2 records had no field 'app.id'" in log
 
 

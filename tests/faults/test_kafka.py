@@ -7,10 +7,9 @@ import time
 
 import faults
 import pytest
-from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import ScramCredentialInfo, ScramMechanism, UserScramCredentialUpsertion
 from demo.stage import free_port
-from harness import LAST_WEEK, PATIENCE_S, add, series
+from harness import LAST_WEEK, add, read_topic, series
 from hosts import Broker, make_certificate
 
 PASSWORD = "correct-horse-battery"
@@ -119,18 +118,6 @@ def test_scram_works_or_names_the_version_that_it_needs(make_drill, own_broker):
     drill.finish()
 
 
-def read_log(pipeline):
-    consumer = Consumer(
-        {"bootstrap.servers": pipeline.brokers, "group.id": "-", "enable.partition.eof": True}
-    )
-    consumer.assign([TopicPartition(pipeline.name, 0, 0)])
-    records = []
-    while not (record := consumer.poll(PATIENCE_S)).error():
-        records.append(record)
-    consumer.close()
-    return records
-
-
 @takes_turns
 def test_compaction_removes_the_last_record_applied_and_unread_ones(make_drill, own_broker):
     drill, model = make_drill(brokers=own_broker.plain_address), {}
@@ -153,13 +140,13 @@ def test_compaction_removes_the_last_record_applied_and_unread_ones(make_drill, 
             )
 
     send_round(1)
-    count(read_log(drill))
+    count(read_topic(drill.brokers, drill.name))
     drill.run_to_end()
     for number in (2, 3, 4):
         send_round(number)
     # The newest segment is never compacted, so what is left now stays.
-    drill.wait_until(lambda: read_log(drill)[0].offset() == 100, 0.5)
-    count(read_log(drill))
+    drill.wait_until(lambda: read_topic(drill.brokers, drill.name)[0].offset() == 100, 0.5)
+    count(read_topic(drill.brokers, drill.name))
     drill.run_to_end()
     assert drill.totals() == model
     assert drill.progress() == 200
