@@ -134,7 +134,7 @@ static void check_export(postgres *database, const char *const *filters) {
 }
 
 static char *number_filter(const char *flag, const char *text) {
-    return text ? text_format("%" PRId64, read_number(flag, text, INT64_MAX)) : NULL;
+    return text ? text_format("%" PRId64, read_number(flag, text, 0, INT64_MAX)) : NULL;
 }
 
 static const char *or_else(const char *text, const char *otherwise) {

@@ -38,7 +38,7 @@ static int run(wr_config *config, char **operands) {
     allow_long_statements(config);
     postgres database = {.config = config};
     if (only_print) {
-        int version = from_text      ? (int)read_number("--from", from_text, wr_schema_version())
+        int version = from_text      ? (int)read_number("--from", from_text, 0, wr_schema_version())
                       : has_database ? read_schema_version(&database)
                                      : 0;
         SCOPED_TEXT script = script_from(version);

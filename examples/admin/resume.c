@@ -7,7 +7,7 @@
 static const char *partition_text, *offset_text, *confirmed;
 
 static int64_t number_or_auto(const char *flag, const char *text, int64_t most) {
-    return text ? read_number(flag, text, most) : WR_RESUME_AUTO;
+    return text ? read_number(flag, text, 0, most) : WR_RESUME_AUTO;
 }
 
 static void print_offsets(int64_t first, int64_t end, const char *fate) {

@@ -3,7 +3,7 @@
 #include "apm.pb-c.h"
 #include "apm/settings.h"
 #include "common/apps.h"
-#include "embedded_sql.h"
+#include "embedded.h"
 
 #include <stdlib.h>
 
@@ -14,13 +14,14 @@ typedef Windrow__Apm__Transaction transaction;
 enum { MAX_ACTION_BYTES = 1024, MAX_ERROR_CLASS_BYTES = 256, KEPT_MESSAGE_BYTES = 1000 };
 #define MAX_DURATION_MS 1e12
 
+#define SETUP_HASH TABLES_SQL_HASH JUDGE_SQL_HASH
+
 /* A start that finds this very SQL in place takes no lock on a table, and needs no right to create. */
 static const char setup_sql[] =
     "DO $setup$ BEGIN"
-    " IF obj_description(to_regclass('apm.actions'), 'pg_class') IS DISTINCT FROM '" EMBEDDED_SQL_HASH
-    "' THEN"
-    "  EXECUTE $embedded$" EMBEDDED_SQL "$embedded$;"
-    "  COMMENT ON VIEW apm.actions IS '" EMBEDDED_SQL_HASH "';"
+    " IF obj_description(to_regclass('apm.actions'), 'pg_class') IS DISTINCT FROM '" SETUP_HASH "' THEN"
+    "  EXECUTE $embedded$" TABLES_SQL JUDGE_SQL "$embedded$;"
+    "  COMMENT ON VIEW apm.actions IS '" SETUP_HASH "';"
     " END IF; END $setup$";
 
 static const wr_column incident_columns[] = {

@@ -37,11 +37,11 @@ bool text_matches(const char *text, const char *pattern) {
     return found;
 }
 
-int64_t read_number(const char *flag, const char *text, int64_t most) {
+int64_t read_number(const char *flag, const char *text, int64_t least, int64_t most) {
     char *end;
     errno = 0;
     int64_t number = strtoll(text, &end, 10);
-    if (errno || end == text || *end || number < 0 || number > most)
-        die(EXIT_USAGE, "%s takes a number from 0 to %" PRId64, flag, most);
+    if (errno || end == text || *end || number < least || number > most)
+        die(EXIT_USAGE, "%s takes a number from %" PRId64 " to %" PRId64, flag, least, most);
     return number;
 }

@@ -21,7 +21,7 @@ void text_append(char **text, const char *format, ...) WR_PRINTF(2, 3);
 /* Whether an extended regular expression matches, in any letter case. */
 bool text_matches(const char *text, const char *pattern);
 
-/* Exits unless the text is a number from 0 to `most`. */
-int64_t read_number(const char *flag, const char *text, int64_t most);
+/* Exits unless the text is a number in that range. */
+int64_t read_number(const char *flag, const char *text, int64_t least, int64_t most);
 
 #endif

@@ -4,14 +4,11 @@
 #include "common/apps.h"
 #include "common/program.h"
 #include "devices/commands.h"
+#include "embedded.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-static const char schema[] =
-#include "schema.inc"
-    ;
 
 postgres open_registry(const wr_config *config, schema_need need) {
     postgres db = {.config = config};
@@ -22,7 +19,7 @@ postgres open_registry(const wr_config *config, schema_need need) {
                                        NULL);
     if (PQntuples(missing) > 0 && need == SCHEMA_MUST_EXIST)
         die(EXIT_FAILURE, "no app was ever added to this database");
-    if (PQntuples(missing) > 0) postgres_run(&db, schema, NULL);
+    if (PQntuples(missing) > 0) postgres_run(&db, SCHEMA_SQL, NULL);
     postgres_run(&db, "COMMIT", NULL);
     return db;
 }

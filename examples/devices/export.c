@@ -1,5 +1,6 @@
 /* Prints an app's tokens by a parallel scan of its narrow table. */
 #include "common/program.h"
+#include "common/text.h"
 #include "devices/apps.h"
 #include "devices/commands.h"
 
@@ -16,15 +17,6 @@ typedef struct export_run {
     uint64_t tokens;
     int write_error;
 } export_run;
-
-static int64_t number_option(const char *flag, const char *text, int64_t least, int64_t most) {
-    if (!text) return 0;
-    char *end;
-    int64_t number = strtoll(text, &end, 10);
-    if (end == text || *end || number < least || number > most)
-        die(EXIT_USAGE, "%s takes a number from %" PRId64 " to %" PRId64, flag, least, most);
-    return number;
-}
 
 static wr_status print_token(void *user, const wr_text *token) {
     if (fwrite_unlocked(token->data, 1, token->size, stdout) == token->size && putchar_unlocked('\n') != EOF)
@@ -56,8 +48,10 @@ int export_tokens(wr_config *config, char **operands) {
         .schema = DEVICES_SCHEMA,
         .columns = (const char *[]){"token"},
         .column_count = 1,
-        .connections = (int)number_option("--connections", connections_option, 1, WR_SCAN_MAX_CONNECTIONS),
-        .rows_per_second = number_option("--rate", rate_option, 0, INT32_MAX),
+        .connections = connections_option
+                           ? (int)read_number("--connections", connections_option, 1, WR_SCAN_MAX_CONNECTIONS)
+                           : 0,
+        .rows_per_second = rate_option ? read_number("--rate", rate_option, 0, INT32_MAX) : 0,
         .user = &run,
         .row = print_token,
         .progress = show_progress,

@@ -6,16 +6,11 @@
 
 const char *topic_option, *connections_option, *rate_option, *progress_option;
 
-/* clang-format off */
-#define POSTGRES_OPTION \
-    {"postgres", "CONNINFO", "a libpq connection string or URI", .setting = "postgres", .required = true}
-/* clang-format on */
-
-static const program_option only_postgres[] = {POSTGRES_OPTION, {0}};
+static const program_option only_postgres[] = {PROGRAM_POSTGRES_OPTION(true), {0}};
 
 static const program_option run_options[] = {
-    {"brokers", "HOSTS", "Kafka's bootstrap servers", .setting = "brokers", .required = true},
-    POSTGRES_OPTION,
+    PROGRAM_BROKERS_OPTION,
+    PROGRAM_POSTGRES_OPTION(true),
     {"alarm-lag", "DURATION", "the age of a backlog that raises its app's alarm (default 60s)",
      .setting = "alarm_lag"},
     {"alarm-records", "N", "the size of a backlog that does (default: none)", .setting = "alarm_lag_records"},
@@ -25,14 +20,14 @@ static const program_option run_options[] = {
 };
 
 static const program_option add_options[] = {
-    POSTGRES_OPTION,
+    PROGRAM_POSTGRES_OPTION(true),
     {"topic", "TOPIC", "the app's own topic (default devices.{app})", .value = &topic_option},
     {"budget", "N", "device rows a second (default 0: no limit)", .setting = "write_budget"},
     {0},
 };
 
 static const program_option export_options[] = {
-    POSTGRES_OPTION,
+    PROGRAM_POSTGRES_OPTION(true),
     {"connections", "N", "how many read side by side (default 4)", .value = &connections_option},
     {"rate", "N", "tokens a second at most (default 0: no limit)", .value = &rate_option},
     {"progress", NULL, "show progress even if standard error is no terminal", .value = &progress_option},

@@ -38,7 +38,7 @@ static int serve(wr_config *config, char **operands) {
     /* Most of a decision's time goes on reaching one user among a million. Huge pages save a quarter. */
     mi_option_enable(mi_option_large_os_pages);
 #endif
-    int max_wait_ms = (int)read_number("--max-wait-ms", max_wait_text, LONGEST_WAIT_MS);
+    int max_wait_ms = (int)read_number("--max-wait-ms", max_wait_text, 0, LONGEST_WAIT_MS);
     size_t threads = (size_t)wr_config_get_number(config, "http.threads");
     service all = {.readers = need_memory(calloc(threads, sizeof *all.readers))};
     catalog_open(&all.catalog, config);
