@@ -279,6 +279,8 @@ void wr_kafka_source_leave(wr_source *source, int64_t deadline_ms) {
     while ((consumer->risk = wr_kafka_destroy_risk(consumer)) != WR_DESTROY_IS_SAFE &&
            wr_steady_ms() < deadline_ms)
         rd_kafka_queue_poll_callback(consumer->group_queue, CLOSE_POLL_MS);
+    /* A close alone never tells the group that a cooperative member without partitions has left. */
+    if (!wr_consumer_next_feed(consumer, &(wr_feed_cursor){0})) rd_kafka_unsubscribe(handle);
 
     rd_kafka_queue_t *closing = rd_kafka_queue_new(handle);
     rd_kafka_error_t *refused = rd_kafka_consumer_close_queue(handle, closing);

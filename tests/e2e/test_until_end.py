@@ -44,6 +44,16 @@ def test_members_share_the_work(pipeline, processes, threads):
     assert pipeline.totals() == model
 
 
+def test_members_without_partitions_leave_the_group_too(pipeline):
+    pipeline.create_topic()
+    process = pipeline.start(threads=3, session=("-X", "session.timeout.ms=120000"))
+    pipeline.wait_for_members(3, partitions_each=0)
+    process.stop()
+    pipeline.wait_until(
+        lambda: not pipeline.admin.describe_consumer_groups([pipeline.name])[pipeline.name].result().members
+    )
+
+
 def test_run_ends_while_the_log_grows(pipeline):
     pipeline.create_topic(2)
     pipeline.send(["old:1|c"] * 5)
