@@ -87,7 +87,8 @@ CREATE TABLE windrow.window_rows (
     sketch bytea
 ) PARTITION BY RANGE (window_id);
 ALTER TABLE windrow.window_rows ALTER sketch SET STORAGE EXTERNAL;
-CREATE INDEX ON windrow.window_rows (window_id, series_id);
+-- Few entries are equal, so looking for them before each page split would only cost time.
+CREATE INDEX ON windrow.window_rows (window_id, series_id) WITH (deduplicate_items = off);
 CREATE TABLE windrow.window_rows_0 PARTITION OF windrow.window_rows
 FOR VALUES FROM (0) TO (windrow.first_window_id(1));
 
