@@ -14,6 +14,7 @@ typedef struct reader {
     rd_kafka_queue_t *queue;
     int32_t first_partition;
     int64_t records, share_records;
+    size_t value_bytes;
     bool woke_fetchers;
 } __attribute__((aligned(64))) reader;
 
@@ -23,6 +24,7 @@ static void count_message(rd_kafka_message_t *message, void *opaque) {
     self->woke_fetchers = true;
     if (message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF) return;
     if (message->err) errx(1, "%s", rd_kafka_message_errstr(message));
+    self->value_bytes += message->len;
     if (self->records++ == 0) fputs("reading from the topic\n", stderr);
 }
 
@@ -62,9 +64,13 @@ static void assign_share(reader *self) {
 static void *read_share(void *opaque) {
     reader *self = opaque;
     assign_share(self);
+    size_t fetch_bytes = wr_kafka_adjustable_fetch_bytes(self->client.config);
     while (self->records < self->share_records) {
         self->woke_fetchers = false;
-        rd_kafka_consume_callback_queue(self->queue, WAIT_MS, count_message, self);
+        self->value_bytes = 0;
+        int taken = rd_kafka_consume_callback_queue(self->queue, WAIT_MS, count_message, self);
+        if (taken > 0)
+            wr_kafka_fit_fetches(self->client.handle, &fetch_bytes, (size_t)taken, self->value_bytes);
     }
     return NULL;
 }

@@ -40,12 +40,14 @@ typedef struct wr_kafka_consumer {
     bool must_reassign, must_mirror, must_rejoin, is_unsubscribed;
     int64_t mirror_after_ms, rejoin_after_ms;
     uint64_t outages_handled;
+    size_t fetch_bytes; /* 0 where it is fixed */
     _Atomic bool has_subscribed;
 
     /* Of the latest poll for records. */
     const rd_kafka_topic_t *last_topic;
     wr_kafka_feed *last_feed;
     const rd_kafka_message_t *in_hand; /* while the listener has its record */
+    size_t value_bytes;
     bool served_records, ended_early;
 } wr_kafka_consumer;
 
@@ -74,6 +76,10 @@ enum { WR_MOST_CONSUMER_DEFAULTS = 24 };
 /* Fills a list that ends with a NULL name. It points into `config`. */
 void wr_kafka_consumer_defaults(const wr_config *config,
                                 wr_kafka_property defaults[WR_MOST_CONSUMER_DEFAULTS]);
+/* The size that fetches start at, or 0 where it stays as configured. */
+size_t wr_kafka_adjustable_fetch_bytes(const wr_config *config);
+/* Call with all that one poll found in the queue. */
+void wr_kafka_fit_fetches(rd_kafka_t *handle, size_t *fetch_bytes, size_t records, size_t value_bytes);
 /* Call when a poll has taken records off the queue. */
 void wr_kafka_wake_fetchers(rd_kafka_t *handle);
 /* Only before a close, which hides the risk but does not end it. */

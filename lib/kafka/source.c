@@ -74,6 +74,7 @@ static void on_message(rd_kafka_message_t *message, void *opaque) {
                         .offset = message->offset,
                         .timestamp_ms = rd_kafka_message_timestamp(message, NULL)};
     feed->next_offset = message->offset + 1;
+    consumer->value_bytes += message->len;
     consumer->in_hand = message;
     bool goes_on = listener->record(listener->user, &feed->feed, &record);
     consumer->in_hand = NULL;
@@ -110,11 +111,15 @@ static void serve_group(wr_kafka_consumer *consumer) {
 static void serve_records(wr_kafka_consumer *consumer) {
     bool has_leftovers = consumer->ended_early;
     consumer->last_feed = NULL;
+    consumer->value_bytes = 0;
     consumer->served_records = consumer->ended_early = false;
     if (!has_leftovers) {
         int taken = rd_kafka_consume_callback_queue(consumer->record_queue, 0, on_message, consumer);
         /* Outdated messages fill the queue too, and never reach the callback. */
         if (taken > 0 && !consumer->served_records) wr_kafka_wake_fetchers(consumer->client.handle);
+        if (taken > 0 && !consumer->ended_early)
+            wr_kafka_fit_fetches(consumer->client.handle, &consumer->fetch_bytes, (size_t)taken,
+                                 consumer->value_bytes);
         return;
     }
     rd_kafka_message_t *message;
@@ -254,7 +259,8 @@ wr_status wr_kafka_source_open(wr_source **out, const wr_config *config, int wak
     *consumer =
         (wr_kafka_consumer){.client.config = config,
                             .source = {.ops = &ops, .find_header = find_header, .copy_headers = copy_headers},
-                            .wake_fd = wake_fd};
+                            .wake_fd = wake_fd,
+                            .fetch_bytes = wr_kafka_adjustable_fetch_bytes(config)};
     wr_status status = join(consumer, config, error);
     if (status == WR_OK)
         *out = &consumer->source;

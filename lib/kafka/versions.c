@@ -1,8 +1,10 @@
 #include "kafka/consumer.h"
 
+#include <stdio.h>
 #include <strings.h>
 
 enum { QUEUE_BACKOFF_SINCE = 0x02020000, EARLY_CLOSE_FIXED_IN = 0x02030000 };
+enum { LEAST_FETCH_BYTES = 384 << 10, MOST_FETCH_BYTES = 1280 << 10 };
 
 static bool uses_classic_groups(const wr_config *config) {
     bool classic = true;
@@ -20,7 +22,6 @@ void wr_kafka_consumer_defaults(const wr_config *config,
         {"enable.partition.eof", "true", true},
         {"auto.offset.reset", "error", true},
         /* Small fetches stay in the processor's cache, and keep memory low. */
-        {"max.partition.fetch.bytes", "393216", false},
         {"message.max.bytes", "393216", false}, /* for a consumer, only the floor of fetch.max.bytes */
         {"fetch.error.backoff.ms", "100", false},
     };
@@ -39,8 +40,33 @@ void wr_kafka_consumer_defaults(const wr_config *config,
     bool backs_off = rd_kafka_version() >= QUEUE_BACKOFF_SINCE;
     *next++ = (wr_kafka_property){"queued.min.messages", backs_off ? "10000" : "1", false};
     *next++ = (wr_kafka_property){"queued.max.messages.kbytes", backs_off ? "1024" : "384", false};
+    *next++ = (wr_kafka_property){"max.partition.fetch.bytes", backs_off ? "393216" : "1310720", false};
     if (backs_off) *next++ = (wr_kafka_property){"fetch.queue.backoff.ms", "1", false};
     *next = (wr_kafka_property){0};
+}
+
+size_t wr_kafka_adjustable_fetch_bytes(const wr_config *config) {
+    bool is_chosen = wr_config_get(config, "kafka.fetch.max.bytes", 0) ||
+                     wr_config_get(config, "kafka.queued.max.messages.kbytes", 0) ||
+                     wr_config_get(config, "kafka.message.max.bytes", 0);
+    return is_chosen || rd_kafka_version() >= QUEUE_BACKOFF_SINCE ? 0 : LEAST_FETCH_BYTES;
+}
+
+/* Each fetch has a fixed cost, and each record takes far more memory than a short one has bytes. So fetches
+ * grow while they come back full, up to what fits the processor's cache. A running handle's settings are
+ * meant only to be read; the releases that get here read this one integer anew for each request. */
+void wr_kafka_fit_fetches(rd_kafka_t *handle, size_t *fetch_bytes, size_t records, size_t value_bytes) {
+    enum { BYTES_A_RECORD = 450, CACHED_BYTES = 3 << 20 };
+    size_t held = records * BYTES_A_RECORD + value_bytes;
+    if (*fetch_bytes == 0 || (value_bytes < LEAST_FETCH_BYTES / 2 && held <= CACHED_BYTES)) return;
+    size_t fetched = value_bytes < *fetch_bytes ? value_bytes : *fetch_bytes; /* less, if compressed */
+    size_t size = (size_t)((uint64_t)fetched * CACHED_BYTES / held);
+    size = size < LEAST_FETCH_BYTES ? LEAST_FETCH_BYTES : size > MOST_FETCH_BYTES ? MOST_FETCH_BYTES : size;
+    if (size == *fetch_bytes) return;
+    *fetch_bytes = size;
+    char digits[24];
+    snprintf(digits, sizeof digits, "%zu", size);
+    rd_kafka_conf_set((rd_kafka_conf_t *)rd_kafka_conf(handle), "fetch.max.bytes", digits, NULL, 0);
 }
 
 /* Before 2.2, a fetcher that found the queue full sleeps for up to a second. Setting the SASL

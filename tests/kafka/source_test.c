@@ -220,6 +220,28 @@ static void headers_are_those_of_the_record_in_hand(void **state) {
     assert_null(the.first.source->find_header(the.first.source, "id").data);
 }
 
+static long fetch_bytes_after(size_t records, size_t record_bytes) {
+    wr_kafka_consumer *consumer = wr_consumer_of(the.first.source);
+    wr_kafka_fit_fetches(consumer->client.handle, &consumer->fetch_bytes, records, records * record_bytes);
+    char digits[24];
+    rd_kafka_conf_get(rd_kafka_conf(consumer->client.handle), "fetch.max.bytes", digits, &(size_t){24});
+    return strtol(digits, NULL, 10);
+}
+
+static void fetches_grow_only_for_a_backlog_of_long_records(void **state) {
+    (void)state;
+    join(&the.first);
+    if (!wr_consumer_of(the.first.source)->fetch_bytes) skip();
+    assert_int_equal(fetch_bytes_after(3, 2000), 384 << 10);
+    assert_int_equal(fetch_bytes_after(6000, 50), 384 << 10);
+    assert_int_equal(fetch_bytes_after(2000, 2000), 384 << 10); /* compressed tenfold */
+    assert_int_equal(fetch_bytes_after(190, 2000), 1280 << 10);
+    assert_int_equal(fetch_bytes_after(100000, 1), 384 << 10);
+
+    assert_ok(wr_config_set(the.config, "kafka.fetch.max.bytes", "5000000", NULL));
+    assert_int_equal(wr_kafka_adjustable_fetch_bytes(the.config), 0);
+}
+
 static void leaving_before_the_first_assignment_does_not_abort(void **state) {
     (void)state;
     enum { SYNC_GROUP = 14 };
@@ -247,6 +269,7 @@ int main(void) {
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_slow_listener_holds_the_fetchers_back, set_up, tear_down),
         cmocka_unit_test_setup_teardown(headers_are_those_of_the_record_in_hand, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(fetches_grow_only_for_a_backlog_of_long_records, set_up, tear_down),
         cmocka_unit_test_setup_teardown(leaving_before_the_first_assignment_does_not_abort, set_up,
                                         tear_down),
     };
