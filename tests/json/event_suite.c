@@ -24,6 +24,21 @@ static void dotted_paths_find_every_nesting(void **state) {
                 "k/a.b.c{} 5 31\nk/events{} 6 6\n");
 }
 
+static void more_metrics_than_one_lookup_takes_all_count(void **state) {
+    (void)state;
+    for (int count = WR_FIND_AT_ONCE - 1; count <= WR_FIND_AT_ONCE + 1; count++) {
+        char settings[1024] = "json.sum=absent\n", members[512] = "", rows[1024] = "k/events{} 2 2\n";
+        for (int i = 10; i < 10 + count; i++) {
+            sprintf(settings + strlen(settings), "json.sum=n%d\n", i);
+            sprintf(members + strlen(members), ",\"n%d\":%d", i, i);
+            sprintf(rows + strlen(rows), "k/n%d{} 2 %d\n", i, 2 * i);
+        }
+        char record[2048];
+        snprintf(record, sizeof record, "[{%s},{%s}]", members + 1, members + 1);
+        assert_rows(settings, record, rows);
+    }
+}
+
 static void quoted_numbers_count_and_blanks_are_left_out(void **state) {
     (void)state;
     assert_rows("json.histogram=n",
@@ -215,6 +230,7 @@ static void unusable_settings_are_refused(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(dotted_paths_find_every_nesting),
+        cmocka_unit_test(more_metrics_than_one_lookup_takes_all_count),
         cmocka_unit_test(quoted_numbers_count_and_blanks_are_left_out),
         cmocka_unit_test(what_is_not_a_number_rejects_the_whole_event),
         cmocka_unit_test(integers_keep_all_64_bits),

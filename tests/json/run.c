@@ -8,7 +8,7 @@
 
 typedef struct listing {
     run *run;
-    char lines[32][256];
+    char lines[64][256];
     size_t count;
 } listing;
 

@@ -7,11 +7,15 @@ typedef struct event {
     wr_status status;
     const wr_json_path *field; /* in hand */
     wr_kind kind;              /* of the metric in hand */
+    const wr_spelling *sought; /* its spelling */
+    wr_series *series;         /* NULL if that was not known */
     size_t tag_count;
     wr_tag tags[WR_MAX_TAGS];
     wr_json_room rooms[WR_MAX_TAGS];
     size_t spelling_size; /* past the room when the tags do not fit */
     char spelling[1024];  /* each tag's field, size and value */
+    uintptr_t heads[WR_FIND_AT_ONCE];
+    wr_spelling spellings[WR_FIND_AT_ONCE];
 } event;
 
 /* An array stands for each of its elements. */
@@ -87,12 +91,10 @@ static wr_status update(const event *self, const wr_value *value) {
     wr_text name = self->field->index ? self->field->text : wr_str(WR_JSON_EVENTS);
     if (self->spelling_size > sizeof self->spelling)
         return wr_update(self->out, self->kind, name, self->tags, self->tag_count, value);
-    uintptr_t metric = (uintptr_t)self->field + self->kind;
-    wr_spelling spelling = {wr_span(&metric, sizeof metric), wr_span(self->spelling, self->spelling_size)};
-    wr_series *series = wr_series_find(self->out, &spelling);
+    wr_series *series = self->series ? self->series : wr_series_find(self->out, self->sought);
     if (!series)
-        WR_TRY(
-            wr_series_define(self->out, &series, &spelling, self->kind, name, self->tags, self->tag_count));
+        WR_TRY(wr_series_define(self->out, &series, self->sought, self->kind, name, self->tags,
+                                self->tag_count));
     return wr_series_update(self->out, series, value);
 }
 
@@ -127,6 +129,30 @@ static inline void add_measure(void *user, wr_text unnamed, const wr_json_value 
     if (self->status == WR_OK && !wr_json_is_absent(value)) self->status = measure(self, value);
 }
 
+/* The metric of the event itself, rather than of a field, counts it. */
+static wr_status apply_metrics(event *self, const wr_json_metric *metrics, size_t count,
+                               const wr_json_value *values) {
+    wr_series *found[WR_FIND_AT_ONCE];
+    wr_text tags =
+        wr_span(self->spelling, self->spelling_size <= sizeof self->spelling ? self->spelling_size : 0);
+    for (size_t i = 0; i < count; i++) {
+        self->heads[i] = (uintptr_t)metrics[i].field + metrics[i].kind;
+        self->spellings[i] = (wr_spelling){wr_span(&self->heads[i], sizeof self->heads[i]), tags};
+    }
+    wr_series_find_all(self->out, self->spellings, count, found);
+    for (size_t i = 0; i < count && self->status == WR_OK; i++) {
+        self->field = metrics[i].field;
+        self->kind = metrics[i].kind;
+        self->sought = &self->spellings[i];
+        self->series = found[i];
+        if (self->field->index)
+            each_value(&values[self->field->index], add_measure, self);
+        else
+            self->status = update(self, &(wr_value){.integer = 1});
+    }
+    return self->status;
+}
+
 wr_status wr_json_event_apply(wr_partition *out, const wr_json_plan *plan, const wr_json_value *values) {
     if (!passes_filters(plan, values)) {
         wr_ignore(out);
@@ -145,13 +171,16 @@ wr_status wr_json_event_apply(wr_partition *out, const wr_json_plan *plan, const
         self.field = plan->tags[i];
         each_value(&values[self.field->index], add_tag, &self);
     }
-    for (size_t i = 0; i < plan->metric_count; i++) {
-        self.field = plan->metrics[i].field;
-        self.kind = plan->metrics[i].kind;
-        each_value(&values[self.field->index], add_measure, &self);
-    }
     WR_TRY(self.status);
-    self.field = plan->paths;
-    self.kind = WR_COUNTER;
-    return update(&self, &(wr_value){.integer = 1});
+
+    wr_json_metric metrics[WR_FIND_AT_ONCE];
+    size_t count = 0;
+    for (size_t i = 0; i < plan->metric_count; i++) {
+        if (!wr_json_is_absent(&values[plan->metrics[i].field->index])) metrics[count++] = plan->metrics[i];
+        if (count < WR_FIND_AT_ONCE) continue;
+        WR_TRY(apply_metrics(&self, metrics, count, values));
+        count = 0;
+    }
+    metrics[count++] = (wr_json_metric){plan->paths, WR_COUNTER};
+    return apply_metrics(&self, metrics, count, values);
 }
