@@ -7,9 +7,8 @@ import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-
-from confluent_kafka import Producer
 
 from ..contenders import READING
 from ..lab import ROOT, Lab, fresh_name, program
@@ -59,10 +58,11 @@ def fresh_redis(lab: Lab) -> Iterator[Redis]:
         yield Redis(port)
 
 
-def fill(lab: Lab, count: int) -> str:
+def send_jobs(brokers: str, topic: str, count: int) -> None:
     """Jobs as in push_bulk.rb, each with an id. Fields 1 to 3 of job.proto are short strings."""
-    topic = empty_topic(lab).name
-    producer = Producer({"bootstrap.servers": lab.brokers, "queue.buffering.max.messages": 50_000})
+    from confluent_kafka import Producer
+
+    producer = Producer({"bootstrap.servers": brokers, "queue.buffering.max.messages": 50_000})
     for number in range(count):
         fields = (f"job-{number}", "PlainJob", f'[{number},"alert",{{"app":{number % 1000}}}]')
         value = "".join(f"{tag << 3 | 2:c}{len(text):c}{text}" for tag, text in enumerate(fields, 1))
@@ -70,6 +70,13 @@ def fill(lab: Lab, count: int) -> str:
         if number % 40_000 == 0:
             producer.flush(DEADLINE_SECONDS)
     producer.flush(DEADLINE_SECONDS)
+
+
+def fill(lab: Lab, count: int) -> str:
+    """In a process of its own, or the Kafka client's memory would count in every later peak."""
+    topic = empty_topic(lab).name
+    with ProcessPoolExecutor(1) as pool:
+        pool.submit(send_jobs, lab.brokers, topic, count).result()
     return topic
 
 
