@@ -6,7 +6,7 @@ set(only_for_reading minimal tour daemon)
 function(add_program folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
   add_executable(windrow-${folder} ${sources})
-  # librdkafka allocates for every record, and mimalloc doubles its rate. Nothing calls it by name, so the
+  # librdkafka allocates for every record, which mimalloc does faster. Nothing calls it by name, so the
   # linker must be told to keep it. A sanitizer brings its own allocator.
   if(MIMALLOC AND NOT WINDROW_SANITIZE)
     target_link_libraries(windrow-${folder} PRIVATE -Wl,--push-state,--no-as-needed ${MIMALLOC} -Wl,--pop-state)
