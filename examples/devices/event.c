@@ -2,6 +2,8 @@
 
 #include "common/program.h"
 
+enum { ONE_VALUE = JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL };
+
 static const char *const field_names[EVENT_FIELDS] = {"device", "token", "time_ms", "metadata", "removed"};
 
 typedef struct reader {
@@ -28,8 +30,7 @@ static wr_status malformed(reader *in, const char *cause) {
 
 static wr_status take_value(reader *in, json_t **value) {
     json_error_t error;
-    *value = json_loadb(in->at, (size_t)(in->end - in->at),
-                        JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL, &error);
+    *value = json_loadb(in->at, (size_t)(in->end - in->at), ONE_VALUE, &error);
     in->at += error.position;
     if (*value) return WR_OK;
     bool lacks_memory = !error.text[0] || json_error_code(&error) == json_error_out_of_memory;
@@ -73,24 +74,39 @@ static wr_status take_object(reader *in, event *next) {
     return take(in, '}') ? WR_OK : malformed(in, "expected a comma or a closing brace");
 }
 
-/* NULL unless an object starts here and closes on this line. */
+/* NULL unless the object closes before a later line starts another. The limit on depth keeps unclosed lines
+ * from each scanning all that follows. */
 static const char *end_of_object(const char *at, const char *end) {
-    if (*at != '{') return NULL;
-    bool is_quoted = false, is_escaped = false;
-    for (size_t depth = 0; at < end && *at != '\n'; at++) {
+    enum { DEEPEST_LINE_BREAK = 64 };
+    bool is_quoted = false, is_escaped = false, spans_lines = false, awaits_value = true;
+    for (size_t depth = 0; at < end; at++) {
+        if (*at == '\n' && (is_quoted || depth > DEEPEST_LINE_BREAK)) return NULL;
+        spans_lines |= *at == '\n';
         if (*at == '"' && !is_escaped) is_quoted = !is_quoted;
         is_escaped = *at == '\\' && !is_escaped;
-        if (is_quoted) continue;
+        if (is_quoted || (unsigned char)*at <= ' ') continue;
+        if (*at == '{' && spans_lines && !awaits_value) return NULL;
+        awaits_value = *at == ':' || *at == ',' || *at == '[';
         depth += *at == '{';
         if (*at == '}' && --depth == 0) return at + 1;
     }
     return NULL;
 }
 
+/* NULL unless it is JSON, and its array goes on or ends behind it. */
+static const char *end_of_scalar(const char *at, const char *end) {
+    json_error_t error;
+    json_t *scalar = json_loadb(at, (size_t)(end - at), ONE_VALUE, &error);
+    if (!scalar) return NULL;
+    json_decref(scalar);
+    reader behind = {.at = at + error.position, .end = end};
+    return take(&behind, ',') || take(&behind, ']') ? at + error.position : NULL;
+}
+
 /* Half an emoji in one event must not cost the rest of an array. A line that was cut short shows only on the
  * next, which may be sound. */
 static const char *place_to_go_on_from(const reader *in, const char *start) {
-    const char *closed = end_of_object(start, in->end);
+    const char *closed = *start == '{' ? end_of_object(start, in->end) : end_of_scalar(start, in->end);
     if (closed) return closed;
     const char *newline = memrchr(start, '\n', (size_t)(in->at - start));
     if (!newline) newline = memchr(in->at, '\n', (size_t)(in->end - in->at));

@@ -252,6 +252,25 @@ def test_bad_events_keep_out_neither_a_new_app_nor_the_rest_of_their_array(pipel
     assert letters == sorted(["not JSON", json.dumps(half_an_emoji), json.dumps(nul)])
 
 
+@pytest.mark.parametrize("indent", [None, 0, 2])
+def test_a_bad_element_fails_alone_in_any_layout(pipeline, registry, indent):
+    registry.add("shop")
+    registry.start()
+    good = [registration(device, f"token-{device}", START_MS) for device in range(7)]
+    nested = registration(99, "nested", START_MS)
+    bad = [None, 1.5, "a, b", good[0] | {"metadata": {"name": "\ud83d", "seen": [nested, nested]}}]
+    elements = [*(element for pair in zip(good, bad, strict=False) for element in pair), good[4]]
+    text = json.dumps(elements, indent=indent)
+    cut_short = json.dumps(nested)[:-1] + ","
+    lines = "\n".join([cut_short, json.dumps(good[5]), json.dumps(good[6]), "}"])
+    registry.send("shop", [text.replace("},\n{", "}, {"), lines])
+    assert registry.tables("shop") == expected_tables(good)
+    letters = [payload.decode().strip() for _, _, payload in pipeline.dead_letters()]
+    letters.remove(cut_short)
+    letters.remove("}")
+    assert sorted(map(json.loads, letters), key=str) == sorted(bad, key=str)
+
+
 def test_any_app_id_gets_tables_of_its_own(pipeline, registry):
     apps = ["shop", "Shop", "sh-op", "sh_op", "sh__op", "9", "店", 'x"; drop table y; --', "a" * 70, "a" * 71]
     for index, app in enumerate(apps):
