@@ -12,6 +12,10 @@
 /* The protocol relies on each statement seeing what others committed, whatever the role's default. */
 #define BEGIN "BEGIN ISOLATION LEVEL READ COMMITTED"
 
+/* A busy server does not notice that its client has left, so each try would leave a connection behind. */
+#define LIMIT_STATEMENTS                                                                                     \
+    "SELECT set_config('statement_timeout', '%d', true) WHERE current_setting('statement_timeout') = '0'"
+
 wr_status wr_pg_wait(wr_pg *pg, short events, int64_t until_ms) {
     struct pollfd watched[] = {{.fd = PQsocket(pg->link), .events = events},
                                {.fd = pg->cancel_fd, .events = POLLIN}};
@@ -126,14 +130,14 @@ wr_status wr_pg_script(wr_pg *pg, const char *sql) {
     return PQsendQuery(pg->link, sql) ? wr_pg_abandon(pg, await_verdict(pg)) : broken(pg);
 }
 
+static int timeout_ms(const wr_pg *pg) {
+    return pg->config->store_timeout_ms < INT_MAX ? (int)pg->config->store_timeout_ms : INT_MAX;
+}
+
 wr_status wr_pg_begin(wr_pg *pg) {
     char sql[320];
-    int timeout_ms = pg->config->store_timeout_ms < INT_MAX ? (int)pg->config->store_timeout_ms : INT_MAX;
-    snprintf(sql, sizeof sql,
-             BEGIN "; SET LOCAL idle_in_transaction_session_timeout = %d"
-                   "; SELECT set_config('statement_timeout', '%d', true)"
-                   " WHERE current_setting('statement_timeout') = '0'",
-             timeout_ms, timeout_ms);
+    snprintf(sql, sizeof sql, BEGIN "; SET LOCAL idle_in_transaction_session_timeout = %d; " LIMIT_STATEMENTS,
+             timeout_ms(pg), timeout_ms(pg));
     size_t size = strlen(sql);
     if (pg->store.lock_patience_ms > 0)
         snprintf(sql + size, sizeof sql - size, "; SET LOCAL lock_timeout = %d", pg->store.lock_patience_ms);
@@ -153,20 +157,27 @@ static bool send_statement(wr_pg *pg, const wr_statement *statement) {
                              statement->lengths, statement->formats, true);
 }
 
-/* Sends the statement, between BEGIN and COMMIT as asked, in one round trip. */
-static wr_status run(wr_pg *pg, const wr_statement *statement, bool begins, bool commits, PGresult **rows) {
+static bool send_limit(wr_pg *pg) {
+    char sql[sizeof LIMIT_STATEMENTS + sizeof "2147483647"];
+    snprintf(sql, sizeof sql, LIMIT_STATEMENTS, timeout_ms(pg));
+    return send_statement(pg, &(wr_statement){.sql = sql});
+}
+
+/* One round trip. Even without BEGIN, all up to the pipeline's sync is one transaction. */
+static wr_status run(wr_pg *pg, const wr_statement *statement, bool commits, PGresult **rows) {
     if (statement->out_of_memory) return wr_fail_no_memory(pg->error);
+    bool is_alone = PQtransactionStatus(pg->link) == PQTRANS_IDLE, begins = is_alone && commits;
     bool sent =
         PQenterPipelineMode(pg->link) && (!begins || send_statement(pg, &(wr_statement){.sql = BEGIN})) &&
-        send_statement(pg, statement) && (!commits || send_statement(pg, &(wr_statement){.sql = "COMMIT"})) &&
-        PQpipelineSync(pg->link);
+        (!is_alone || send_limit(pg)) && send_statement(pg, statement) &&
+        (!commits || send_statement(pg, &(wr_statement){.sql = "COMMIT"})) && PQpipelineSync(pg->link);
     if (!sent) return broken(pg);
     WR_TRY(flush(pg));
 
     WR_PG_RESULT ignored = NULL;
     WR_PG_RESULT commit = NULL;
-    PGresult **answers[] = {begins ? &ignored : NULL, rows ? rows : &ignored, commits ? &commit : NULL,
-                            &ignored};
+    PGresult **answers[] = {begins ? &ignored : NULL, is_alone ? &ignored : NULL, rows ? rows : &ignored,
+                            commits ? &commit : NULL, &ignored};
     wr_status status = WR_OK;
     for (size_t i = 0; i < sizeof answers / sizeof *answers; i++) {
         wr_status answered = answers[i] ? collect(pg, answers[i]) : WR_OK;
@@ -180,11 +191,11 @@ static wr_status run(wr_pg *pg, const wr_statement *statement, bool begins, bool
 }
 
 wr_status wr_pg_read(wr_pg *pg, const wr_statement *statement, PGresult **rows) {
-    return wr_pg_abandon(pg, run(pg, statement, false, false, rows));
+    return wr_pg_abandon(pg, run(pg, statement, false, rows));
 }
 
 wr_status wr_pg_commit(wr_pg *pg, const wr_statement *statement, PGresult **rows) {
-    return wr_pg_abandon(pg, run(pg, statement, PQtransactionStatus(pg->link) == PQTRANS_IDLE, true, rows));
+    return wr_pg_abandon(pg, run(pg, statement, true, rows));
 }
 
 void wr_bind(wr_statement *statement, wr_pg_type type, wr_text bytes) {

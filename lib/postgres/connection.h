@@ -76,7 +76,7 @@ wr_status wr_pg_commit(wr_pg *pg, const wr_statement *statement, PGresult **rows
 wr_status wr_pg_script(wr_pg *pg, const char *sql);
 
 /* Opens a transaction that the server ends if this process goes silent in it, or a statement outlasts our
- * wait for it: a busy server does not notice that its client has left. */
+ * wait for it. */
 wr_status wr_pg_begin(wr_pg *pg);
 
 /* Sends a part of a COPY and empties the buffer. After the `last`, awaits the verdict. */

@@ -35,6 +35,30 @@ static void a_lost_connection_is_counted_and_made_again(void **state) {
     assert_contains(logged(), "reconnected");
 }
 
+static void await_no_waiters(void) {
+    int64_t deadline_ms = wr_steady_ms() + 30 * SECOND;
+    while (strcmp(ask("SELECT count(*) FROM pg_stat_activity "
+                      "WHERE datname = current_database() AND wait_event_type = 'Lock'"),
+                  "0") != 0) {
+        assert_true(wr_steady_ms() < deadline_ms);
+        usleep(20000);
+    }
+}
+
+static void a_lock_that_lasts_collects_no_connections(void **state) {
+    (void)state;
+    writer *to = writer_for(config_with(NULL), 0);
+    to->store = store_on(config_with("store_timeout", "500ms", NULL), -1);
+    PGconn *rival = another_connection();
+    assert_string_equal(ask_on(rival, "BEGIN; LOCK windrow.series, windrow.checkpoints"), "");
+    assert_int_equal(try_commit(to, batch_of_many(to, NOON, 1)), WR_RETRY);
+    await_no_waiters();
+    assert_int_equal(to->store->ops->progress(to->store, "p", &(wr_progress){.topic = "t"}, 1, &to->error),
+                     WR_RETRY);
+    await_no_waiters();
+    assert_string_equal(ask_on(rival, "ROLLBACK"), "");
+}
+
 static void a_cancelled_store_does_not_wait(void **state) {
     (void)state;
     int ends[2];
@@ -85,6 +109,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         STORE_TEST(a_silent_first_host_is_passed_over),
         STORE_TEST(a_lost_connection_is_counted_and_made_again),
+        STORE_TEST(a_lock_that_lasts_collects_no_connections),
         STORE_TEST(a_cancelled_store_does_not_wait),
         STORE_TEST(a_malformed_string_is_refused_unquoted),
         STORE_TEST(processes_may_create_the_schema_at_once),
