@@ -277,6 +277,8 @@ void wr_worker_step(wr_worker *worker, int timeout_ms) {
     bool reads = !worker->is_stopping && !worker->is_paused && !is_reject_limit_reached(worker);
     note_poll(worker, reads && !worker->is_revoking);
     note_ended_loads(worker);
+    size_t bytes = wr_crew_bytes(crew);
+    crew->source->spare_bytes = bytes < crew->memory_share ? crew->memory_share - bytes : 0;
     bool served_all = crew->source->ops->poll(crew->source, worker->needs_tending ? 0 : timeout_ms, reads);
     if (served_all && worker->polled_ms >= worker->distrust_until_ms)
         worker->caught_up_ms = worker->polled_wall_ms;

@@ -58,6 +58,7 @@ typedef struct wr_source_ops {
 struct wr_source {
     const wr_source_ops *ops;
     wr_source_listener listener;
+    size_t spare_bytes; /* of the listener's share of memory, as of this poll */
     wr_text (*find_header)(void *source, const char *name); /* of the record in hand; may be NULL */
     void (*copy_headers)(wr_source *source, wr_buffer *to); /* as flush/headers.h does; may be NULL */
 };

@@ -10,11 +10,13 @@
 enum { SCRAM_FIXED_IN = 0x02060100, PROBE_STEP_MS = 1000 };
 
 static void on_log(const rd_kafka_t *handle, int level, const char *facility, const char *message) {
-    const wr_kafka_client *client = rd_kafka_opaque(handle);
+    wr_kafka_client *client = rd_kafka_opaque(handle);
     bool reported_as_error = strcmp(facility, "FAIL") == 0;
     wr_log_level ours = reported_as_error || level > LOG_WARNING ? WR_LOG_DEBUG : WR_LOG_WARNING;
     if (level == LOG_DEBUG) ours = WR_LOG_INFO; /* only `kafka.debug` asks for these */
+    pthread_rwlock_rdlock(&client->config_lock);
     wr_log(&client->config->logger, ours, "librdkafka: %s", message);
+    pthread_rwlock_unlock(&client->config_lock);
 }
 
 static bool uses_scram(const wr_kafka_client *client) {
@@ -80,6 +82,7 @@ static wr_status configure(rd_kafka_conf_t *conf, const wr_config *config, const
 wr_status wr_kafka_client_open(wr_kafka_client *client, rd_kafka_type_t type, rd_kafka_conf_t *conf,
                                const wr_config *config, const wr_kafka_property *defaults, wr_error *error) {
     client->config = config;
+    client->config_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
     rd_kafka_conf_set_opaque(conf, client);
     rd_kafka_conf_set_log_cb(conf, on_log);
     rd_kafka_conf_set_error_cb(conf, on_error);
@@ -95,6 +98,13 @@ wr_status wr_kafka_client_open(wr_kafka_client *client, rd_kafka_type_t type, rd
         client->handle = NULL;
     }
     return status;
+}
+
+void wr_kafka_client_abandon(wr_kafka_client *client) {
+    static const wr_config nothing;
+    pthread_rwlock_wrlock(&client->config_lock);
+    client->config = &nothing;
+    pthread_rwlock_unlock(&client->config_lock);
 }
 
 rd_kafka_resp_err_t wr_kafka_ping(wr_kafka_client *client, int timeout_ms) {

@@ -5,6 +5,7 @@
 #include "base/config.h"
 
 #include <librdkafka/rdkafka.h>
+#include <pthread.h>
 
 typedef struct wr_kafka_property {
     const char *name, *value;
@@ -17,9 +18,10 @@ typedef struct wr_kafka_client wr_kafka_client;
 struct wr_kafka_client {
     rd_kafka_t *handle;
     const wr_config *config;
-    bool quiet;          /* at the start, errors are kept for one clear message instead of logged */
-    wr_error last_error; /* the most telling one so far */
-    uint64_t outages;    /* how often all brokers were down */
+    pthread_rwlock_t config_lock; /* librdkafka's threads hold it while they use `config` */
+    bool quiet;                   /* at the start, errors are kept for one clear message instead of logged */
+    wr_error last_error;          /* the most telling one so far */
+    uint64_t outages;             /* how often all brokers were down */
 };
 
 /* `conf` holds the caller's callbacks, and is taken over even on failure. `defaults` ends with a NULL
@@ -27,6 +29,10 @@ struct wr_kafka_client {
  * as the caller polls the handle. */
 wr_status wr_kafka_client_open(wr_kafka_client *client, rd_kafka_type_t type, rd_kafka_conf_t *conf,
                                const wr_config *config, const wr_kafka_property *defaults, wr_error *error);
+
+/* For a handle that cannot be destroyed. Its threads live on, but after this they reach neither `config` nor
+ * the program's callbacks. */
+void wr_kafka_client_abandon(wr_kafka_client *client);
 
 /* Each is one request, which serves no callbacks. */
 rd_kafka_resp_err_t wr_kafka_ping(wr_kafka_client *client, int timeout_ms);

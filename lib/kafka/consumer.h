@@ -80,6 +80,7 @@ void wr_kafka_consumer_defaults(const wr_config *config,
 size_t wr_kafka_adjustable_fetch_bytes(const wr_config *config);
 /* Call with all that one poll found in the queue. */
 void wr_kafka_fit_fetches(rd_kafka_t *handle, size_t *fetch_bytes, size_t records, size_t value_bytes);
+void wr_kafka_shrink_fetches(rd_kafka_t *handle, size_t *fetch_bytes);
 /* Call when a poll has taken records off the queue. */
 void wr_kafka_wake_fetchers(rd_kafka_t *handle);
 /* Only before a close, which hides the risk but does not end it. */

@@ -48,10 +48,7 @@ static wr_status hand_over(rd_kafka_t *handle, const wr_config *config, const wr
     return status;
 }
 
-static void refresh(rd_kafka_t *handle, const char *unused, void *opaque) {
-    (void)unused;
-    const wr_config *config = ((const wr_kafka_client *)opaque)->config;
-    if (!uses_tokens(config)) return; /* an abandoned consumer */
+static void renew_token(rd_kafka_t *handle, const wr_config *config) {
     wr_oauth_token token = {0};
     wr_error error = {""};
     wr_status status = config->fetch_token ? config->fetch_token(config->token_user, &token, &error)
@@ -61,6 +58,14 @@ static void refresh(rd_kafka_t *handle, const char *unused, void *opaque) {
     if (status != WR_OK)
         rd_kafka_oauthbearer_set_token_failure(handle,
                                                error.message[0] ? error.message : wr_status_text(status));
+}
+
+static void refresh(rd_kafka_t *handle, const char *unused, void *opaque) {
+    (void)unused;
+    wr_kafka_client *client = opaque;
+    pthread_rwlock_rdlock(&client->config_lock);
+    if (uses_tokens(client->config)) renew_token(handle, client->config); /* not once it is abandoned */
+    pthread_rwlock_unlock(&client->config_lock);
 }
 
 void wr_kafka_oauth_configure(rd_kafka_conf_t *conf, const wr_config *config) {

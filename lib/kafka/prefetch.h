@@ -8,6 +8,9 @@
  * messages they were seen to take 9 MiB. */
 #define WR_PREFETCH_BYTES ((size_t)12 << 20)
 
+/* What fetches that grew for long records may take, should short ones follow: 50 MiB were seen. */
+#define WR_GROWN_PREFETCH_BYTES ((size_t)64 << 20)
+
 /* Makes the fetches of consumers opened from now on small enough for `bytes`, unless the user has chosen
  * their size. A broker still sends each producer's batch whole. Not for a config that a producer will use. */
 wr_status wr_kafka_limit_prefetch(wr_config *config, size_t bytes, wr_error *error);

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "flush/headers.h"
 #include "kafka/consumer.h"
+#include "kafka/prefetch.h"
 
 #include <inttypes.h>
 #include <poll.h>
@@ -110,6 +111,8 @@ static void serve_group(wr_kafka_consumer *consumer) {
  * keep up does not draw the whole log into memory. */
 static void serve_records(wr_kafka_consumer *consumer) {
     bool has_leftovers = consumer->ended_early;
+    bool may_grow = consumer->source.spare_bytes >= WR_GROWN_PREFETCH_BYTES;
+    if (!may_grow) wr_kafka_shrink_fetches(consumer->client.handle, &consumer->fetch_bytes);
     consumer->last_feed = NULL;
     consumer->value_bytes = 0;
     consumer->served_records = consumer->ended_early = false;
@@ -117,7 +120,7 @@ static void serve_records(wr_kafka_consumer *consumer) {
         int taken = rd_kafka_consume_callback_queue(consumer->record_queue, 0, on_message, consumer);
         /* Outdated messages fill the queue too, and never reach the callback. */
         if (taken > 0 && !consumer->served_records) wr_kafka_wake_fetchers(consumer->client.handle);
-        if (taken > 0 && !consumer->ended_early)
+        if (may_grow && taken > 0 && !consumer->ended_early)
             wr_kafka_fit_fetches(consumer->client.handle, &consumer->fetch_bytes, (size_t)taken,
                                  consumer->value_bytes);
         return;
@@ -298,15 +301,6 @@ void wr_kafka_source_leave(wr_source *source, int64_t deadline_ms) {
     await_close(consumer, deadline_ms);
 }
 
-/* The handle's idle threads live on, and must not reach the program's callbacks any more. */
-static void abandon(wr_kafka_client *client) {
-    static const wr_config nothing;
-    wr_log(&client->config->logger, WR_LOG_WARNING,
-           "Kafka: stopped while joining the group. librdkafka %s cannot free such a consumer; 2.3 can",
-           rd_kafka_version_str());
-    client->config = &nothing;
-}
-
 void wr_kafka_source_destroy(wr_source *source) {
     wr_kafka_consumer *consumer = wr_consumer_of(source);
     /* A handle destroyed in mid-close waits for ever, for the answer to its last revoke or its request to
@@ -319,7 +313,10 @@ void wr_kafka_source_destroy(wr_source *source) {
         rd_kafka_queue_destroy(queues[i]);
     }
     if (consumer->risk == WR_DESTROY_ABORTS && !consumer->was_assigned) {
-        abandon(&consumer->client);
+        wr_log(&consumer->client.config->logger, WR_LOG_WARNING,
+               "Kafka: stopped while joining the group. librdkafka %s cannot free such a consumer; 2.3 can",
+               rd_kafka_version_str());
+        wr_kafka_client_abandon(&consumer->client);
         return;
     }
     if (consumer->client.handle)

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <strings.h>
+#include <sys/param.h>
 
 enum { QUEUE_BACKOFF_SINCE = 0x02020000, EARLY_CLOSE_FIXED_IN = 0x02030000 };
 enum { LEAST_FETCH_BYTES = 384 << 10, MOST_FETCH_BYTES = 1280 << 10 };
@@ -52,21 +53,29 @@ size_t wr_kafka_adjustable_fetch_bytes(const wr_config *config) {
     return is_chosen || rd_kafka_version() >= QUEUE_BACKOFF_SINCE ? 0 : LEAST_FETCH_BYTES;
 }
 
-/* Each fetch has a fixed cost, and each record takes far more memory than a short one has bytes. So fetches
- * grow while they come back full, up to what fits the processor's cache. A running handle's settings are
- * meant only to be read; the releases that get here read this one integer anew for each request. */
-void wr_kafka_fit_fetches(rd_kafka_t *handle, size_t *fetch_bytes, size_t records, size_t value_bytes) {
-    enum { BYTES_A_RECORD = 450, CACHED_BYTES = 3 << 20 };
-    size_t held = records * BYTES_A_RECORD + value_bytes;
-    if (*fetch_bytes == 0 || (value_bytes < LEAST_FETCH_BYTES / 2 && held <= CACHED_BYTES)) return;
-    size_t fetched = value_bytes < *fetch_bytes ? value_bytes : *fetch_bytes; /* less, if compressed */
-    size_t size = (size_t)((uint64_t)fetched * CACHED_BYTES / held);
-    size = size < LEAST_FETCH_BYTES ? LEAST_FETCH_BYTES : size > MOST_FETCH_BYTES ? MOST_FETCH_BYTES : size;
-    if (size == *fetch_bytes) return;
+/* A running handle's settings are meant only to be read; the releases that get here read this one integer
+ * anew for each request. */
+static void resize_fetches(rd_kafka_t *handle, size_t *fetch_bytes, size_t size) {
+    if (*fetch_bytes == 0 || size == *fetch_bytes) return;
     *fetch_bytes = size;
     char digits[24];
     snprintf(digits, sizeof digits, "%zu", size);
     rd_kafka_conf_set((rd_kafka_conf_t *)rd_kafka_conf(handle), "fetch.max.bytes", digits, NULL, 0);
+}
+
+/* Each fetch has a fixed cost, and each record takes far more memory than a short one has bytes. So fetches
+ * grow while they come back full, up to what fits the processor's cache. */
+void wr_kafka_fit_fetches(rd_kafka_t *handle, size_t *fetch_bytes, size_t records, size_t value_bytes) {
+    enum { BYTES_A_RECORD = 450, CACHED_BYTES = 3 << 20 };
+    size_t held = records * BYTES_A_RECORD + value_bytes;
+    if (value_bytes < LEAST_FETCH_BYTES / 2 && held <= CACHED_BYTES) return;
+    size_t fetched = value_bytes < *fetch_bytes ? value_bytes : *fetch_bytes; /* less, if compressed */
+    size_t size = (size_t)((uint64_t)fetched * CACHED_BYTES / held);
+    resize_fetches(handle, fetch_bytes, MIN(MAX(size, LEAST_FETCH_BYTES), MOST_FETCH_BYTES));
+}
+
+void wr_kafka_shrink_fetches(rd_kafka_t *handle, size_t *fetch_bytes) {
+    resize_fetches(handle, fetch_bytes, LEAST_FETCH_BYTES);
 }
 
 /* Before 2.2, a fetcher that found the queue full sleeps for up to a second. Setting the SASL

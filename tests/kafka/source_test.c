@@ -238,11 +238,24 @@ static void fetches_grow_only_for_a_backlog_of_long_records(void **state) {
     assert_int_equal(fetch_bytes_after(190, 2000), 1280 << 10);
     assert_int_equal(fetch_bytes_after(100000, 1), 384 << 10);
 
+    for (size_t spare_mib = 64; spare_mib >= 63; spare_mib--) {
+        fetch_bytes_after(190, 2000);
+        the.first.source->spare_bytes = spare_mib << 20;
+        the.first.source->ops->poll(the.first.source, 0, true);
+        assert_int_equal(fetch_bytes_after(3, 2000), (spare_mib == 64 ? 1280 : 384) << 10);
+    }
+
     assert_ok(wr_config_set(the.config, "kafka.fetch.max.bytes", "5000000", NULL));
     assert_int_equal(wr_kafka_adjustable_fetch_bytes(the.config), 0);
 }
 
-static void leaving_before_the_first_assignment_does_not_abort(void **state) {
+static void log_slowly(void *latest_end_ms, wr_log_level level, const char *message) {
+    (void)level;
+    if (strstr(message, "librdkafka: ")) usleep(2000);
+    *(_Atomic int64_t *)latest_end_ms = wr_steady_ms();
+}
+
+static void leaving_before_the_first_assignment_neither_aborts_nor_calls_back(void **state) {
     (void)state;
     enum { SYNC_GROUP = 14 };
     the.deadline_ms = wr_steady_ms() + PATIENCE_MS;
@@ -251,12 +264,18 @@ static void leaving_before_the_first_assignment_does_not_abort(void **state) {
     rd_kafka_mock_broker_push_request_error_rtts(cluster, 1, SYNC_GROUP, 1,
                                                  RD_KAFKA_RESP_ERR_REBALANCE_IN_PROGRESS, 1000);
     assert_ok(wr_config_set(the.config, "brokers", rd_kafka_mock_cluster_bootstraps(cluster), NULL));
+    static _Atomic int64_t logged_ms;
+    wr_config_set_log(the.config, log_slowly, &logged_ms);
+    assert_ok(wr_config_set(the.config, "kafka.debug", "all", NULL));
     member late = {0};
     join(&late);
     while (strcmp(rd_kafka_rebalance_protocol(wr_consumer_of(late.source)->client.handle), "NONE") == 0)
         step(&late, false);
     wr_kafka_source_leave(late.source, wr_steady_ms());
     wr_kafka_source_destroy(late.source);
+    int64_t destroyed_ms = wr_steady_ms();
+    usleep(200000);
+    assert_in_range(logged_ms, 1, destroyed_ms);
     assert_int_equal(late.assignments, 0);
     close(late.wake_fd);
     rd_kafka_mock_cluster_destroy(cluster);
@@ -270,8 +289,8 @@ int main(void) {
         cmocka_unit_test_setup_teardown(a_slow_listener_holds_the_fetchers_back, set_up, tear_down),
         cmocka_unit_test_setup_teardown(headers_are_those_of_the_record_in_hand, set_up, tear_down),
         cmocka_unit_test_setup_teardown(fetches_grow_only_for_a_backlog_of_long_records, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(leaving_before_the_first_assignment_does_not_abort, set_up,
-                                        tear_down),
+        cmocka_unit_test_setup_teardown(leaving_before_the_first_assignment_neither_aborts_nor_calls_back,
+                                        set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
