@@ -74,6 +74,23 @@ def test_many_series_while_postgres_is_down(make_drill, own_postgres, full_size)
     assert peak <= 1.25 * budget + CONSTANT_BYTES
 
 
+def test_short_records_behind_long_ones(drill):
+    """Fetches that had grown for the long ones would hold many times as many of the short."""
+    budget, long, short = 24 * MIB, 6000, 500_000
+    drill.settings = [f"memory={budget // MIB}MiB", "checkpoint_interval=100ms"]
+    drill.create_topic()
+    drill.send(["m:1|c|#t:" + "x" * 760] * long, key=None)
+    for _ in range(short // 50_000):
+        drill.send(["m:1|c"] * 50_000, key=None)
+    process = drill.fleet[drill.join()]
+    drill.wait_until(lambda: drill.progress() == long + short)
+    # Tighter than elsewhere: one thread with two series needs little beside its fetches.
+    assert memory_bytes(process, "VmHWM") <= budget + CONSTANT_BYTES / 2
+    process.stop()
+    drill.run_to_end()
+    assert drill.value("select sum(sum) from windrow.metrics") == long + short
+
+
 def test_series_that_never_return_are_forgotten(drill, full_size):
     per_window, windows = (10_000, 500) if full_size else (5000, 60)
     drill.settings = ["checkpoint_interval=100ms"]
