@@ -1,6 +1,8 @@
 /* A history has four acts: faults, recovery, a clean stop, and a bounded run that leaves only rows. */
 #include "simulation/world.h"
 
+#include <sys/param.h>
+
 enum { MOST_FAULTY_TICKS = 140, PATIENCE_MS = 40000, SESSION_TIMEOUT_MS = 1500, AMPLE_BUDGET = 400 };
 #define YEAR_MS INT64_C(31536000000)
 
@@ -127,9 +129,21 @@ static bool are_goals_reached(const sim_world *world, int64_t since_ms) {
     return true;
 }
 
+/* With little memory each record may be a batch, which takes a tick to leave and a tick to be answered. */
+static int64_t backlog_allowance_ms(const sim_world *world) {
+    bool has_little_memory = false;
+    for (const sim_member *member = world->members; member < world->members + MOST_MEMBERS; member++)
+        has_little_memory |= member->is_running && member->config.memory_bytes < AMPLE_MEMORY;
+    int64_t records = 0;
+    for (int32_t i = 0; has_little_memory && i < world->partitions; i++)
+        records += world->logs[i].end - MAX(database_next_offset(&world->database, i), world->logs[i].low);
+    return records * LONGEST_TICK_MS; /* twice the mean */
+}
+
 static void await(sim_world *world, bool (*is_done)(const sim_world *, int64_t), const char *what) {
+    int64_t patience_ms = PATIENCE_MS + backlog_allowance_ms(world);
     for (int64_t since_ms = world->now_ms; !has_failed(world) && !is_done(world, since_ms); tick(world))
-        if (world->now_ms > since_ms + PATIENCE_MS) report(world, "without faults, %s", what);
+        if (world->now_ms > since_ms + patience_ms) report(world, "without faults, %s", what);
 }
 
 static void stop_all(sim_world *world) {

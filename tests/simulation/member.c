@@ -61,7 +61,7 @@ static void configure(sim_member *member) {
     if (strikes(world, NEW_WINDOW_SIZES, 2)) world->sizes = pick_window_sizes(world);
     *config = (wr_config){.pipeline = "pipeline", .windows = world->sizes};
     if (world->traces) wr_config_set_log(config, log_line, member);
-    config->memory_bytes = strikes(world, SMALL_MEMORY, 2) ? pick(world, 2000, 30000) : 1 << 30;
+    config->memory_bytes = strikes(world, SMALL_MEMORY, 2) ? pick(world, 2000, 30000) : AMPLE_MEMORY;
     config->grace_ms = pick(world, 0, 1500);
     config->checkpoint_interval_ms = pick(world, 200, 6000);
     config->revoke_timeout_ms = pick(world, 1000, 3000);

@@ -8,7 +8,6 @@
 #define SIM_FAULT_TEXT(name) #name,
 const char *const fault_names[FAULT_COUNT] = {SIM_FAULTS(SIM_FAULT_TEXT)};
 
-enum { LONGEST_TICK_MS = 300 };
 #define FIRST_DAY_MS INT64_C(1700000000000)
 
 void world_init(sim_world *world, uint64_t seed, sim_tally *tally, wr_error *failure) {

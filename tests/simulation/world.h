@@ -5,6 +5,7 @@
 #include "engine/worker.h"
 #include "simulation/history.h"
 
+enum { LONGEST_TICK_MS = 300, AMPLE_MEMORY = 1 << 30 };
 enum { MOST_MEMBERS = 3, MOST_RECORDS = 96, MOST_PARTS = 3, MOST_JOBS = 64, KEYS = 2 };
 
 typedef enum sim_metric {
