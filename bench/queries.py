@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ Row = tuple[Any, ...]
 Connection = psycopg.Connection[Row]
 
 SCHEMA = Path(__file__).resolve().parent.parent / "lib/postgres/sql"
-DAY = datetime(2026, 3, 1, tzinfo=timezone.utc)
+DAY = datetime(2026, 3, 1, tzinfo=UTC)
 MINUTES = 1440
 KEYS_AT_FULL_SCALE = 70
 METRICS = 5

@@ -52,7 +52,19 @@ def peers_classpath() -> str:
             ["mvn", "-q", "-B", "-f", str(pom), "dependency:copy-dependencies", f"-DoutputDirectory={jars}"]
         )
     if max(path.stat().st_mtime for path in [pom, *sources]) > built_at:
-        run_to_end(["javac", "-proc:none", "-d", str(classes), "-cp", f"{jars}/*", *map(str, sources)])
+        run_to_end(
+            [
+                "javac",
+                "--release",
+                "25",
+                "-proc:none",
+                "-d",
+                str(classes),
+                "-cp",
+                f"{jars}/*",
+                *map(str, sources),
+            ]
+        )
         built.touch()
     return f"{classes}:{jars}/*"
 

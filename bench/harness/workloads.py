@@ -33,7 +33,7 @@ class Input:
     def total_points(self) -> int:
         return self.records * self.points
 
-    def prefix(self, points: int) -> "Input":
+    def prefix(self, points: int) -> Input:
         """The same stream, cut short."""
         if points >= self.total_points:
             return self

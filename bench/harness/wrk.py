@@ -35,7 +35,7 @@ class Load:
     def rate(self) -> float:
         return self.answers / self.seconds
 
-    def all_accepted(self) -> "Load":
+    def all_accepted(self) -> Load:
         if self.refused or self.socket_errors or not self.answers:
             raise Void(f"wrk: {self.answers} answers, {self.refused} refusals, {self.socket_errors} errors")
         return self

@@ -32,8 +32,7 @@ static const struct option options[] = {OPTIONS(AS_OPTION){0}};
 #define TEXT(name) values[OPTION_##name]
 #define NUMBER(name) whole_number(TEXT(name))
 
-static void check_delivery(rd_kafka_t *producer, const rd_kafka_message_t *message, void *opaque) {
-    (void)producer, (void)opaque;
+static void check_delivery(rd_kafka_t *, const rd_kafka_message_t *message, void *) {
     if (message->err) errx(1, "not delivered: %s", rd_kafka_err2str(message->err));
 }
 

@@ -5,8 +5,7 @@
 
 static const wr_config *settings;
 
-static void report_delay(const wr_flush *flush, void *state) {
-    (void)state;
+static void report_delay(const wr_flush *flush, void *) {
     if (flush->windows == 0) return;
     int64_t size_ms = settings->windows.ms[0];
     int64_t newest_end_ms = flush->watermark_ms - flush->watermark_ms % size_ms;
@@ -14,8 +13,7 @@ static void report_delay(const wr_flush *flush, void *state) {
     report("flush", "delay ms", (double)(wall_ms() - oldest_end_ms - settings->grace_ms));
 }
 
-static void print_log(void *user, wr_log_level level, const char *message) {
-    (void)user;
+static void print_log(void *, wr_log_level level, const char *message) {
     if (level <= WR_LOG_INFO) fprintf(stderr, "%s\n", message);
 }
 

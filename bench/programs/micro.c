@@ -26,8 +26,7 @@ static wr_status update_by_spelling(wr_partition *out, wr_text name, const wr_ta
     return status == WR_OK ? wr_series_update(out, series, &(wr_value){.integer = 1}) : status;
 }
 
-static wr_status make_calls(wr_partition *out, const wr_record *record, void *state) {
-    (void)record;
+static wr_status make_calls(wr_partition *out, const wr_record *, void *state) {
     caller *self = state;
     if (self->call == NOTHING) return WR_OK;
     wr_text name = wr_str("http.requests");

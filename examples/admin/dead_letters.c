@@ -63,8 +63,7 @@ static void list_letter(void *user, const PGresult *row) {
     table_end_row(out);
 }
 
-static void show_letter(void *user, const PGresult *row) {
-    (void)user;
+static void show_letter(void *, const PGresult *row) {
     static const char *const labels[] = {"pipeline:    ", "topic:       ", "partition:   ", "offset:      ",
                                          "reason:      ", "stored:      ", "record time: "};
     for (int column = PIPELINE; column <= RECORD_TIME; column++)
@@ -107,13 +106,11 @@ static json_t *json_of(const PGresult *row) {
     return letter;
 }
 
-static void print_letter_json(void *user, const PGresult *row) {
-    (void)user;
+static void print_letter_json(void *, const PGresult *row) {
     print_json(json_of(row));
 }
 
-static void export_letter(void *user, const PGresult *row) {
-    (void)user;
+static void export_letter(void *, const PGresult *row) {
     print_json(json_pack("{so}", "windrow_record", json_of(row)));
 }
 

@@ -53,7 +53,7 @@ static char *read_activity(postgres *database, const char *pipeline) {
     return postgres_value(database, "SELECT windrow.activity($1)", PARAMETERS(pipeline));
 }
 
-static _Noreturn void refuse_after_activity(void) {
+[[noreturn]] static void refuse_after_activity(void) {
     die(EXIT_FAILURE, "the pipeline started or wrote meanwhile, so nothing was removed from the database");
 }
 

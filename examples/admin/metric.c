@@ -15,8 +15,8 @@ static const char suggestions_sql[] =
     "name) AS place"
     "      FROM windrow.series WHERE $2 IN ('', pipeline) GROUP BY name, kind) AS names";
 
-static _Noreturn void refuse_unknown(postgres *database, const char *name, const char *pipeline,
-                                     const char *kind) {
+[[noreturn]] static void refuse_unknown(postgres *database, const char *name, const char *pipeline,
+                                        const char *kind) {
     const char *names = postgres_value(database, suggestions_sql, PARAMETERS(name, pipeline));
     if (names)
         die(EXIT_FAILURE, "there is no %s '%s'; the nearest are: %s", *kind ? kind : "metric", name,

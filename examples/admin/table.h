@@ -3,7 +3,6 @@
 #ifndef EXAMPLES_ADMIN_TABLE_H
 #define EXAMPLES_ADMIN_TABLE_H
 
-#include <stdbool.h>
 #include <windrow/base.h>
 
 enum { TABLE_MOST_COLUMNS = 40, TABLE_MEASURED_ROWS = 200 };

@@ -79,8 +79,8 @@ static wr_status emit_job(void *user, const wr_datum *alert, size_t count) {
     return status;
 }
 
-static wr_status warn_of_idle_rules(void *user, const wr_datum *idle, size_t count) {
-    (void)user, (void)count;
+static wr_status warn_of_idle_rules(void *, const wr_datum *idle, size_t count) {
+    (void)count;
     say("warning: %" PRId64 " rules never fire here, as no --window has their size, such as %.*s",
         idle[0].integer, (int)idle[1].text.size, idle[1].text.data);
     return WR_OK;

@@ -19,8 +19,8 @@ static int compare_texts(const void *left, const void *right) {
 }
 
 static wr_status combine(void **object, size_t *size, wr_text app, const wr_cache_entry *entries,
-                         size_t count, void *user) {
-    (void)app, (void)user;
+                         size_t count, void *) {
+    (void)app;
     *size = sizeof(app_settings) + (count - 1) * sizeof(wr_text);
     app_settings *settings = *object = malloc(*size);
     if (!settings) return WR_NO_MEMORY;
@@ -31,8 +31,7 @@ static wr_status combine(void **object, size_t *size, wr_text app, const wr_cach
     return WR_OK;
 }
 
-static void free_settings(void *object, void *user) {
-    (void)user;
+static void free_settings(void *object, void *) {
     free(object);
 }
 

@@ -69,7 +69,7 @@ class System:
             headers = {"Authorization": f"Bearer {self.api_keys[payload.app]}"}
             connection.request("POST", "/", encode(payload.transactions), headers)
             return connection.getresponse().status == 202
-        except (OSError, http.client.HTTPException):
+        except OSError, http.client.HTTPException:
             return False
         finally:
             connection.close()

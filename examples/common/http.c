@@ -20,7 +20,7 @@ enum {
 };
 
 static void add_connection(http_server *server, struct MHD_Connection *handle, void **context) {
-    static _Thread_local int thread = -1;
+    static thread_local int thread = -1;
     if (thread < 0) thread = server->threads_seen++;
     int socket = MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     http_connection *connection = *context = malloc(sizeof *connection);

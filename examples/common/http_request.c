@@ -134,8 +134,8 @@ static enum MHD_Result take_head(http_request *request, const char *method) {
     return answers_now ? send_response(request) : MHD_YES;
 }
 
-void *http_on_request_line(void *unused, const char *uri, struct MHD_Connection *handle) {
-    (void)unused, (void)uri;
+void *http_on_request_line(void *, const char *uri, struct MHD_Connection *handle) {
+    (void)uri;
     http_connection *connection =
         MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     if (!connection) return NULL;
@@ -144,10 +144,10 @@ void *http_on_request_line(void *unused, const char *uri, struct MHD_Connection 
     return &connection->request;
 }
 
-enum MHD_Result http_on_progress(void *unused, struct MHD_Connection *handle, const char *path,
-                                 const char *method, const char *version, const char *data, size_t *size,
-                                 void **context) {
-    (void)unused, (void)handle, (void)version;
+enum MHD_Result http_on_progress(void *, struct MHD_Connection *handle, const char *path, const char *method,
+                                 const char *version, const char *data, size_t *size, void **context) {
+    (void)handle;
+    (void)version;
     http_request *request = *context;
     if (!request) return MHD_NO;
     if (!request->path) {
@@ -167,9 +167,9 @@ enum MHD_Result http_on_progress(void *unused, struct MHD_Connection *handle, co
     return send_response(request);
 }
 
-void http_on_request_end(void *unused, struct MHD_Connection *handle, void **context,
+void http_on_request_end(void *, struct MHD_Connection *, void **context,
                          enum MHD_RequestTerminationCode code) {
-    (void)unused, (void)handle, (void)code;
+    (void)code;
     http_request *request = *context;
     if (!request) return;
     http_release(request);

@@ -20,8 +20,7 @@ void monitor_add(wr_monitored item) {
     items[item_count++] = item;
 }
 
-static void show_metrics(http_request *request, void *user) {
-    (void)user;
+static void show_metrics(http_request *request, void *) {
     char *text;
     if (wr_prometheus_text(&text, items, item_count) == WR_OK)
         http_respond(request, 200, WR_PROMETHEUS_CONTENT_TYPE, wr_str(text));
@@ -30,8 +29,7 @@ static void show_metrics(http_request *request, void *user) {
     free(text);
 }
 
-static void show_health(http_request *request, void *user) {
-    (void)user;
+static void show_health(http_request *request, void *) {
     http_respond_line(request, 200, "ok");
 }
 

@@ -25,7 +25,7 @@ static void print_options(const program_option *options) {
     }
 }
 
-static _Noreturn void print_help(const program *about) {
+[[noreturn]] static void print_help(const program *about) {
     printf("Usage: %s %s\n\n%s\n\n", program_invocation_short_name, about->usage, about->summary);
     print_options(about->options);
     printf("  %-24s %s\n", "-X PROPERTY=VALUE", "any librdkafka property; repeats");
@@ -65,7 +65,7 @@ static void set_own(wr_config *config, const program_option *option) {
         *option->value = value;
 }
 
-static _Noreturn void refuse_option(int code, const char *word) {
+[[noreturn]] static void refuse_option(int code, const char *word) {
     int name_size = (int)strcspn(word, "= ");
     if (code == ':') die(EXIT_USAGE, "%.*s needs a value", name_size, word);
     if (optopt >= CONFIG) die(EXIT_USAGE, "%.*s takes no value", name_size, word);

@@ -21,8 +21,8 @@ static bool fail(postgres *self, const char *message, const char *hint) {
     return false;
 }
 
-static void ignore_notice(void *user, const char *message) {
-    (void)user, (void)message;
+static void ignore_notice(void *, const char *message) {
+    (void)message;
 }
 
 static bool connect_link(postgres *self) {

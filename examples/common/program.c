@@ -53,8 +53,7 @@ wr_text without_byte_order_mark(wr_text text) {
     return has_mark ? wr_span(text.data + 3, text.size - 3) : text;
 }
 
-static void log_line(void *user, wr_log_level level, const char *message) {
-    (void)user;
+static void log_line(void *, wr_log_level level, const char *message) {
     static const char *const labels[] = {
         [WR_LOG_ERROR] = "error: ", [WR_LOG_WARNING] = "warning: ", [WR_LOG_INFO] = ""};
     if (level <= WR_LOG_INFO) say("%s%s", labels[level], message);

@@ -42,7 +42,7 @@ wr_config *create_config(void);
  * the first operand. Exits after --help, --version or a mistake. */
 int parse_options(wr_config *config, const program *about, int argc, char **argv);
 
-_Noreturn void print_version(void);
+[[noreturn]] void print_version(void);
 
 /* Exits if one of the required settings has no value. */
 void require_settings(const wr_config *config, const program *about);
@@ -58,7 +58,7 @@ void require_settings(const wr_config *config, const program *about);
 
 /* One line on standard error, after the program's name. Any thread. */
 void say(const char *format, ...) WR_PRINTF(1, 2);
-_Noreturn void die(int code, const char *format, ...) WR_PRINTF(2, 3);
+[[noreturn]] void die(int code, const char *format, ...) WR_PRINTF(2, 3);
 
 /* Exits with the error's message unless `status` is WR_OK. */
 void check(wr_status status, const wr_error *error);

@@ -137,7 +137,7 @@ class Stage:
         """Gives no rows for a statement that has none, or while its tables do not exist."""
         try:
             cursor = self.database.execute(sql, parameters or None)
-        except (psycopg.errors.UndefinedTable, psycopg.errors.InvalidSchemaName):
+        except psycopg.errors.UndefinedTable, psycopg.errors.InvalidSchemaName:
             if not sql.lstrip().lower().startswith(("select", "with")):
                 raise
             return []

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Number
-from typing import TypeVar
 
-Key = TypeVar("Key")
 SHOWN_DIFFERENCES = 5
 
 
@@ -39,7 +37,7 @@ def check(claim: str, holds: bool, otherwise: str = "") -> None:
     say(f"ok: {claim}")
 
 
-def check_equal(claim: str, found: Mapping[Key, object], expected: Mapping[Key, object]) -> None:
+def check_equal[Key](claim: str, found: Mapping[Key, object], expected: Mapping[Key, object]) -> None:
     differences = [
         f"{key}: found {found.get(key, 'nothing')}, expected {expected.get(key, 'nothing')}"
         for key in {**expected, **found}

@@ -74,8 +74,7 @@ static wr_status apply(wr_partition *out, const event *next, const wr_record *re
     return wr_upsert(out, 0, row, COLUMN_COUNT);
 }
 
-static wr_status apply_events(wr_partition *out, const wr_record *record, void *state) {
-    (void)state;
+static wr_status apply_events(wr_partition *out, const wr_record *record, void *) {
     wr_text rest = record->value;
     uint64_t place = (uint64_t)record->offset << EVENT_INDEX_BITS;
     for (event next; event_read(&next, &rest, out); place++) {

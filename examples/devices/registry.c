@@ -139,8 +139,8 @@ static void follow_list(void *user) {
 }
 
 /* On standard output, for whatever pages someone. */
-static void print_alarm(void *user, wr_pipeline *pipeline, const wr_alarm *alarm) {
-    (void)user, (void)pipeline;
+static void print_alarm(void *, wr_pipeline *pipeline, const wr_alarm *alarm) {
+    (void)pipeline;
     printf("{\"alarm\":\"%s\",\"topic\":\"%s\",\"lag_records\":%" PRIu64 ",\"lag_ms\":%" PRIu64 "}\n",
            alarm->is_raised ? "raised" : "cleared", alarm->pipeline, alarm->lag_records, alarm->lag_ms);
     fflush(stdout);

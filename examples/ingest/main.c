@@ -112,8 +112,7 @@ static wr_config *configure(int argc, char **argv) {
     return config;
 }
 
-static void report_health(http_request *request, void *user) {
-    (void)user;
+static void report_health(http_request *request, void *) {
     http_respond_line(request, 200, "ok");
 }
 

@@ -1,6 +1,6 @@
 # This folder is a project of its own: copy it to start yours. It uses an installed windrow, or with
 # -DWINDROW_GIT=URL builds its own.
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 4.4)
 project(minimal C)
 
 if(WINDROW_GIT)

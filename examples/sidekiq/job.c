@@ -186,8 +186,7 @@ static wr_status write_job(wr_partition *out, const wr_record *record, void *arg
         out, &(wr_message){.topic = "sidekiq", .key = wr_str(queue), .value = text_of(&state->message)});
 }
 
-static wr_status begin(void **argument, const wr_assignment *partition, void *user) {
-    (void)user;
+static wr_status begin(void **argument, const wr_assignment *partition, void *) {
     writer *state = *argument = calloc(1, sizeof *state);
     if (!state) return WR_NO_MEMORY;
     state->partition_hash =

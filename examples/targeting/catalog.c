@@ -45,13 +45,12 @@ static wr_status combine_page(void **object, size_t *size, wr_text key, const wr
     return *object ? WR_OK : WR_NO_MEMORY;
 }
 
-static void free_page(void *page, void *segments) {
-    (void)segments;
+static void free_page(void *page, void *) {
     tree_destroy(page);
 }
 
-static wr_status parse_user(void **object, size_t *size, wr_text key, wr_text text, void *segments) {
-    (void)key, (void)segments;
+static wr_status parse_user(void **object, size_t *size, wr_text key, wr_text text, void *) {
+    (void)key;
     json_auto_t *attributes = NULL;
     wr_status status = parse_json(&attributes, text);
     if (status != WR_OK) return status;

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static _Noreturn void fail(const database *to) {
+[[noreturn]] static void fail(const database *to) {
     die(EXIT_FAILURE, "Postgres: %s", PQerrorMessage(to->connection));
 }
 

@@ -19,8 +19,7 @@ static const char *max_wait_text = "1000", *skips_preload;
 static atomic_bool is_warm;
 
 /* It can decide without Kafka and, once warm, without Postgres, so an outage must not turn traffic away. */
-static wr_status check_warm(void *unused, wr_error *why) {
-    (void)unused;
+static wr_status check_warm(void *, wr_error *why) {
     return is_warm || explain(why, "pages and users are still being loaded") ? WR_OK : WR_RETRY;
 }
 

@@ -37,7 +37,7 @@ static bool take_mark(json_reader *from, char mark) {
     return input_peek(&from->in, 0) == mark && take(from, 1);
 }
 
-static _Noreturn void expected(json_reader *from, const char *what) {
+[[noreturn]] static void expected(json_reader *from, const char *what) {
     place here = reader_place(from);
     refuse(here, "expected %s%s", what, input_peek(&from->in, 0) < 0 ? ", but the file ends" : "");
 }

@@ -10,7 +10,7 @@ typedef struct place {
     uint64_t line, column;
 } place;
 
-_Noreturn void refuse(place where, const char *format, ...) WR_PRINTF(2, 3);
+[[noreturn]] void refuse(place where, const char *format, ...) WR_PRINTF(2, 3);
 
 typedef struct json_reader {
     input in;

@@ -100,8 +100,7 @@ static void statistics(http_request *request, void *argument) {
     free(text);
 }
 
-static void health(http_request *request, void *all) {
-    (void)all;
+static void health(http_request *request, void *) {
     http_respond(request, 200, "text/plain", wr_str("ok\n"));
 }
 

@@ -17,8 +17,7 @@ typedef struct segment_table {
     atomic_uint_fast64_t worked_out; /* outcomes that no memo held */
 } segment_table;
 
-#define SEGMENT_TABLE(memo_bytes)                                                                            \
-    { .lock = PTHREAD_MUTEX_INITIALIZER, .memo_room = (memo_bytes) }
+#define SEGMENT_TABLE(memo_bytes) {.lock = PTHREAD_MUTEX_INITIALIZER, .memo_room = (memo_bytes)}
 
 typedef struct segment segment;
 typedef struct user user;

@@ -17,8 +17,7 @@ static const char topic[] = "requests";
 static const char *const apps[] = {"checkout", "search", "feed", "login"};
 static const char *const regions[] = {"eu", "us", "asia"};
 
-static void print_flush(const wr_flush *flush, void *state) {
-    (void)state;
+static void print_flush(const wr_flush *flush, void *) {
     if (flush->rows == 0) return;
     printf("  flush: partition %" PRId32 ", %" PRIu64 " window%s, %2" PRIu64
            " rows, one transaction, next offset %" PRId64 "\n",

@@ -4,6 +4,8 @@
 
 #include "aggregate/sketch.h"
 
+#include <stdckdint.h>
+
 __extension__ typedef __int128 wr_int128 __attribute__((aligned(8)));
 
 typedef struct wr_cell {
@@ -42,7 +44,7 @@ static inline double wr_cell_fraction(const wr_cell *cell, wr_kind kind) {
 
 /* No window has the updates to overflow 128 bits. Should a forged snapshot try, the sum wraps. */
 static inline void wr_cell_add_whole(wr_cell *cell, wr_int128 amount) {
-    (void)__builtin_add_overflow(cell->whole, amount, &cell->whole);
+    (void)ckd_add(&cell->whole, cell->whole, amount);
 }
 
 /* Compensated, so that a million tenths still add up to a round number. */

@@ -19,6 +19,7 @@ static inline bool wr_buffer_reserve(wr_buffer *buffer, size_t more) {
 
 static inline void wr_buffer_append(wr_buffer *buffer, const void *bytes, size_t size) {
     if (size == 0 || !wr_buffer_reserve(buffer, size)) return;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): a buffer with room has data */
     memcpy(buffer->data + buffer->size, bytes, size);
     buffer->size += size;
 }

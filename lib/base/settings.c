@@ -28,14 +28,12 @@ static const char *parse_quantity(void *field, const wr_setting_row *row, const 
     return parse_in_range(field, row, wr_str(values->items[0]));
 }
 
-static const char *check_quantity(void *field, const wr_setting_row *row, const wr_strings *values) {
-    (void)field;
+static const char *check_quantity(void *, const wr_setting_row *row, const wr_strings *values) {
     int64_t unused;
     return parse_quantity(&unused, row, values);
 }
 
-static const char *parse_boolean(void *field, const wr_setting_row *row, const wr_strings *values) {
-    (void)row;
+static const char *parse_boolean(void *field, const wr_setting_row *, const wr_strings *values) {
     static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
     for (size_t i = 0; i < sizeof words / sizeof *words; i++) {
         if (strcasecmp(values->items[0], words[i]) != 0) continue;
@@ -46,8 +44,7 @@ static const char *parse_boolean(void *field, const wr_setting_row *row, const w
 }
 
 /* The row's range lists the choices. */
-static const char *parse_choice(void *field, const wr_setting_row *row, const wr_strings *values) {
-    (void)field;
+static const char *parse_choice(void *, const wr_setting_row *row, const wr_strings *values) {
     const char *value = values->items[0];
     for (const char *choice = row->about.range; *choice; choice += strspn(choice, ", ")) {
         size_t size = strcspn(choice, ",");
@@ -57,8 +54,7 @@ static const char *parse_choice(void *field, const wr_setting_row *row, const wr
     return "not one of the choices";
 }
 
-static const char *parse_text(void *field, const wr_setting_row *row, const wr_strings *values) {
-    (void)row;
+static const char *parse_text(void *field, const wr_setting_row *, const wr_strings *values) {
     *(const char **)field = values->items[0];
     return NULL;
 }
@@ -74,8 +70,7 @@ static const char *parse_pipeline(void *field, const wr_setting_row *row, const 
     return strlen(values->items[0]) > MAX_PIPELINE_BYTES ? "it is too long" : parse_name(field, row, values);
 }
 
-static const char *parse_topics(void *field, const wr_setting_row *row, const wr_strings *values) {
-    (void)row;
+static const char *parse_topics(void *field, const wr_setting_row *, const wr_strings *values) {
     static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
     const char *newest = values->items[values->count - 1];
     size_t size = strlen(newest);
@@ -88,8 +83,7 @@ static const char *parse_topics(void *field, const wr_setting_row *row, const wr
     return NULL;
 }
 
-static const char *parse_extensions(void *field, const wr_setting_row *row, const wr_strings *values) {
-    (void)row;
+static const char *parse_extensions(void *field, const wr_setting_row *, const wr_strings *values) {
     const char *newest = values->items[values->count - 1];
     if (*newest == '=' || !strchr(newest, '=')) return "expected NAME=VALUE";
     if (values->count > WR_MAX_TOKEN_EXTENSIONS) return "there are at most 16";
@@ -144,14 +138,14 @@ static const char *parse_retentions(void *field, const wr_setting_row *row, cons
 #define SECRET .secret = true
 #define FIELD(name) offsetof(wr_config, name)
 #define MEASURED(name, type, measure, parser, field, least, most, fallback, how, help)                       \
-    { {name, type, least " to " most, fallback, help, how}, parser, FIELD(field), measure, least, most }
+    {{name, type, least " to " most, fallback, help, how}, parser, FIELD(field), measure, least, most}
 #define NUMBER(name, field, least, most, fallback, help)                                                     \
     MEASURED(name, "integer", WR_MEASURE_COUNT, parse_quantity, field, least, most, fallback, ONCE, help)
 #define DURATION(name, field, least, most, fallback, help)                                                   \
     MEASURED(name, "duration", WR_MEASURE_MS, parse_quantity, field, least, most, fallback, ONCE, help)
 /* No field holds these: programs ask for them by name. */
 #define PROGRAM_QUANTITY(name, type, measure, least, most, fallback, help)                                   \
-    { {name, type, least " to " most, fallback, help, ONCE}, check_quantity, 0, measure, least, most }
+    {{name, type, least " to " most, fallback, help, ONCE}, check_quantity, 0, measure, least, most}
 #define PROGRAM_NUMBER(name, ...) PROGRAM_QUANTITY(name, "integer", WR_MEASURE_COUNT, __VA_ARGS__)
 #define PROGRAM_DURATION(name, ...) PROGRAM_QUANTITY(name, "duration", WR_MEASURE_MS, __VA_ARGS__)
 #define PROGRAM_SIZE(name, ...) PROGRAM_QUANTITY(name, "size", WR_MEASURE_BYTES, __VA_ARGS__)

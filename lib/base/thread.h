@@ -3,7 +3,6 @@
 
 #include <pthread.h>
 #include <signal.h>
-#include <stdbool.h>
 
 /* Signals are the program's, so the thread, and any that it starts, blocks them all. */
 static inline bool wr_thread_start(pthread_t *thread, void *(*run)(void *), void *argument) {

@@ -8,8 +8,7 @@ void wr_cache_retire(wr_cache *cache, wr_garbage *garbage) {
     cache->retired = garbage;
 }
 
-void wr_garbage_free_block(const wr_cache *cache, wr_garbage *garbage) {
-    (void)cache;
+void wr_garbage_free_block(const wr_cache *, wr_garbage *garbage) {
     free(garbage);
 }
 

@@ -72,7 +72,7 @@ typedef struct wr_key_slot {
 typedef struct wr_key_index {
     wr_garbage garbage;
     size_t mask;
-    _Alignas(16) wr_key_slot slots[];
+    alignas(16) wr_key_slot slots[];
 } wr_key_index;
 
 typedef struct wr_listed_key {

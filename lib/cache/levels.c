@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 
+#include <stdckdint.h>
 #include <stdlib.h>
 
 enum { LEAD_MS = 5000, LINGER_MS = 10000, RETRY_MS = 1000, MOST_PERIODS_AHEAD = 64 };
@@ -238,7 +239,7 @@ void wr_cache_tend_periods(wr_cache *cache, wr_cached_key *key) {
         if (number < oldest || number > last) drop_period(cache, key, version, number);
     if (has_failed) wr_cache_set_due(cache, key, now_ms + RETRY_MS);
     if (last < version->boundary_count) wr_cache_set_due(cache, key, boundaries[last] - lead_ms);
-    if (oldest < version->boundary_count && !__builtin_add_overflow(boundaries[oldest], LINGER_MS, &due_ms))
+    if (oldest < version->boundary_count && !ckd_add(&due_ms, boundaries[oldest], LINGER_MS))
         wr_cache_set_due(cache, key, due_ms);
     pthread_mutex_unlock(&cache->lock);
 }

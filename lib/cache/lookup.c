@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-#define CONTAINER(type, member, pointer) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define CONTAINER(type, member, pointer) ((type *)((char *)(pointer) - offsetof(type, member)))
 
 typedef struct borrower {
     wr_attachment attachment;

@@ -7,7 +7,8 @@ file(GLOB json_sources CONFIGURE_DEPENDS codec/json/*.c codec/json/*.cpp)
 add_library(windrow_json_objects OBJECT ${json_sources})
 target_include_directories(windrow_json_objects PRIVATE . ../include)
 target_link_libraries(windrow_json_objects PRIVATE PkgConfig::WINDROW_SIMDJSON)
-set_target_properties(windrow_json_objects PROPERTIES CXX_STANDARD 17 CXX_VISIBILITY_PRESET hidden)
+set_target_properties(windrow_json_objects PROPERTIES CXX_STANDARD 23 CXX_SCAN_FOR_MODULES OFF
+                      CXX_VISIBILITY_PRESET hidden)
 
 # The shared core hides its helpers, so the shared library carries those that it uses.
 add_library(windrow_json SHARED $<TARGET_OBJECTS:windrow_json_objects>

@@ -3,6 +3,7 @@
 #include "codec/metrics.h"
 #include "codec/split.h"
 
+#include <stdckdint.h>
 #include <stdlib.h>
 #include <windrow/formats.h>
 
@@ -74,7 +75,7 @@ static wr_status apply_point(wr_partition *out, const Windrow__Metrics *metrics,
                              wr_series *series) {
     if (metrics->time_ms || metrics->n_time_offsets_ms) {
         int64_t time_ms;
-        if (__builtin_add_overflow(metrics->time_ms, one->time_offset_ms, &time_ms))
+        if (ckd_add(&time_ms, metrics->time_ms, one->time_offset_ms))
             return wr_reject(out, "time_ms plus the point's offset overflows");
         WR_TRY(wr_set_time(out, time_ms, WR_MILLISECONDS));
     }
@@ -116,9 +117,7 @@ static void find_series(wr_partition *out, const Windrow__Metrics *metrics, size
     wr_series_find_all(out, spellings, count, series);
 }
 
-__attribute__((flatten)) static wr_status read_metrics(wr_partition *out, const wr_record *record,
-                                                       void *state) {
-    (void)state;
+__attribute__((flatten)) static wr_status read_metrics(wr_partition *out, const wr_record *record, void *) {
     if (record->value.size == 0) {
         wr_ignore(out);
         return WR_OK;

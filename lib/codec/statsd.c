@@ -277,13 +277,11 @@ __attribute__((flatten)) static wr_status apply_lines(wr_partition *out, wr_text
     return WR_OK;
 }
 
-static wr_status read_statsd(wr_partition *out, const wr_record *record, void *state) {
-    (void)state;
+static wr_status read_statsd(wr_partition *out, const wr_record *record, void *) {
     return apply_lines(out, record->value, STATSD);
 }
 
-static wr_status read_dogstatsd(wr_partition *out, const wr_record *record, void *state) {
-    (void)state;
+static wr_status read_dogstatsd(wr_partition *out, const wr_record *record, void *) {
     return apply_lines(out, record->value, DOGSTATSD);
 }
 

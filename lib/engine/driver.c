@@ -40,8 +40,7 @@ static int64_t steady_us(void *user) {
 }
 
 /* With no rival owner and no hostile input, every run may as well be the same. */
-static bool fixed_bytes(void *user, void *bytes, size_t size) {
-    (void)user;
+static bool fixed_bytes(void *, void *bytes, size_t size) {
     memset(bytes, 0x5A, size);
     return true;
 }
@@ -60,31 +59,25 @@ static wr_job *collect(void *user) {
     return job;
 }
 
-static uint64_t no_connections_lost(void *user) {
-    (void)user;
+static uint64_t no_connections_lost(void *) {
     return 0;
 }
 
 /* Events come from the user's calls, so the source itself has nothing to do. */
-static bool poll_nothing(wr_source *source, int timeout_ms, bool with_records) {
-    (void)source, (void)timeout_ms, (void)with_records;
+static bool poll_nothing(wr_source *, int, bool) {
     return false;
 }
 
-static void ignore_offset(wr_source *source, wr_feed *feed, int64_t offset) {
-    (void)source, (void)feed, (void)offset;
+static void ignore_offset(wr_source *, wr_feed *, int64_t) {
 }
 
-static void ignore_feed(wr_source *source, wr_feed *feed) {
-    (void)source, (void)feed;
+static void ignore_feed(wr_source *, wr_feed *) {
 }
 
-static void ignore(wr_source *source) {
-    (void)source;
+static void ignore(wr_source *) {
 }
 
-static int64_t known_end(wr_source *source, const wr_feed *feed) {
-    (void)source;
+static int64_t known_end(wr_source *, const wr_feed *feed) {
     return ((const driven_feed *)feed)->next_offset;
 }
 

@@ -10,18 +10,15 @@
 
 enum { STEP_MS = 50, IDLE_STEP_MS = 400, REPORT_EVERY_MS = 50, LONGEST_LEAVE_MS = 2000 };
 
-static int64_t wall_ms(void *user) {
-    (void)user;
+static int64_t wall_ms(void *) {
     return wr_wall_ms();
 }
 
-static int64_t steady_us(void *user) {
-    (void)user;
+static int64_t steady_us(void *) {
     return wr_clock_us(CLOCK_MONOTONIC);
 }
 
-static bool random_bytes(void *user, void *bytes, size_t size) {
-    (void)user;
+static bool random_bytes(void *, void *bytes, size_t size) {
     return getentropy(bytes, size) == 0;
 }
 

@@ -74,8 +74,7 @@ static wr_status commit(wr_store *base, const wr_claim *claim, const wr_batch *b
     return store->ran_out_of_memory ? wr_fail_no_memory(error) : WR_OK;
 }
 
-static wr_status touch(wr_store *base, wr_touch *touches, size_t count, wr_error *error) {
-    (void)error;
+static wr_status touch(wr_store *base, wr_touch *touches, size_t count, wr_error *) {
     for (size_t i = 0; i < count; i++)
         ((wr_memory_store *)base)->checkpoints[touches[i].claim.assignment.partition].position.watermark_ms =
             touches[i].watermark_ms;

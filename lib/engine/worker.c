@@ -117,13 +117,11 @@ static void on_end_of_log(void *user, wr_feed *feed, int64_t next_offset) {
     wr_lane_reach_end(feed->reader, next_offset);
 }
 
-static void on_out_of_range(void *user, wr_feed *feed, int64_t low, int64_t high) {
-    (void)user;
+static void on_out_of_range(void *, wr_feed *feed, int64_t low, int64_t high) {
     wr_lane_out_of_range(feed->reader, low, high);
 }
 
-static void on_interrupted(void *user, wr_feed *feed) {
-    (void)user;
+static void on_interrupted(void *, wr_feed *feed) {
     wr_lane_interrupt(feed->reader);
 }
 

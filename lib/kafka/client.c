@@ -27,8 +27,7 @@ static bool uses_scram(const wr_kafka_client *client) {
            strncasecmp(mechanism, "SCRAM", 5) == 0;
 }
 
-static void on_error(rd_kafka_t *handle, int code, const char *reason, void *opaque) {
-    (void)handle;
+static void on_error(rd_kafka_t *, int code, const char *reason, void *opaque) {
     wr_kafka_client *client = opaque;
     if (code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN) {
         client->outages++;

@@ -140,6 +140,7 @@ static void take_assignment(wr_kafka_consumer *consumer, const rd_kafka_topic_pa
         return;
     }
     for (int i = 0; i < list->cnt; i++) {
+        if (list->elems[i].partition < 0) continue;
         if (wr_consumer_find(consumer, list->elems[i].topic, list->elems[i].partition)) continue;
         wr_kafka_feed *feed = add_feed(consumer, &list->elems[i]);
         if (feed)
@@ -188,6 +189,7 @@ void wr_consumer_on_rebalance(rd_kafka_t *handle, rd_kafka_resp_err_t event,
 
 void wr_consumer_release(wr_source *source) {
     wr_kafka_consumer *consumer = wr_consumer_of(source);
+    /* NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): the source lies inside its consumer */
     consumer->mirror_after_ms = 0;
     wr_consumer_mirror_offsets(consumer);
     rd_kafka_topic_partition_list_t *fetching = rd_kafka_topic_partition_list_new(0);

@@ -78,8 +78,7 @@ static wr_status status_of_delivery(rd_kafka_resp_err_t code) {
     return code ? WR_FAILED : WR_OK;
 }
 
-static void on_delivery(rd_kafka_t *handle, const rd_kafka_message_t *message, void *opaque) {
-    (void)handle;
+static void on_delivery(rd_kafka_t *, const rd_kafka_message_t *message, void *opaque) {
     wr_sender *sender = opaque;
     receipt *fate = message->_private;
     size_t points = fate ? fate->points : 0;

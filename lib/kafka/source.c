@@ -214,9 +214,8 @@ static void copy_headers(wr_source *source, wr_buffer *to) {
 }
 
 /* The store holds the truth, so a mirrored offset that fails is worth no more than a debug line. */
-static void on_mirrored(rd_kafka_t *handle, rd_kafka_resp_err_t code,
-                        rd_kafka_topic_partition_list_t *offsets, void *opaque) {
-    (void)handle, (void)offsets;
+static void on_mirrored(rd_kafka_t *, rd_kafka_resp_err_t code, rd_kafka_topic_partition_list_t *,
+                        void *opaque) {
     if (code)
         wr_log(&((wr_kafka_client *)opaque)->config->logger, WR_LOG_DEBUG, "Kafka: offsets not mirrored: %s",
                rd_kafka_err2str(code));
@@ -306,6 +305,7 @@ void wr_kafka_source_destroy(wr_source *source) {
     /* A handle destroyed in mid-close waits for ever, for the answer to its last revoke or its request to
      * leave. That request times out by itself. */
     await_close(consumer, wr_steady_ms() + LONGEST_CLOSE_MS);
+    /* NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): the source lies inside its consumer */
     if (consumer->closing_queue) rd_kafka_queue_destroy(consumer->closing_queue);
     rd_kafka_queue_t *queues[] = {consumer->group_queue, consumer->record_queue};
     for (size_t i = 0; i < 2 && queues[i]; i++) {

@@ -128,7 +128,7 @@ static wr_status stage(wr_partition *out, size_t place, bool is_delete, const wr
     for (size_t i = 0; i < count; i++)
         if (wr_type_is_text(values[i].type))
             wr_buffer_append(changes, values[i].text.data, values[i].text.size);
-    wr_buffer_append(changes, &(uint64_t){0}, -changes->size % _Alignof(staged_change));
+    wr_buffer_append(changes, &(uint64_t){0}, -changes->size % alignof(staged_change));
     if (changes->failed) {
         wr_buffer_truncate(changes, start);
         return out->failure = WR_NO_MEMORY;

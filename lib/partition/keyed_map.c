@@ -3,6 +3,7 @@
 #include "aggregate/text.h"
 #include "base/release.h"
 
+#include <stdckdint.h>
 #include <stdlib.h>
 
 static wr_keyed_slot *find_slot(const wr_keyed_map *map, uint64_t hash, const wr_change *change) {
@@ -79,7 +80,7 @@ static void combine(wr_field *field, wr_merge merge, const wr_datum *value) {
         set(field, value);
     else if (merge == WR_ADD && value->type == WR_REAL)
         held->real += value->real;
-    else if (merge == WR_ADD && __builtin_add_overflow(held->integer, value->integer, &held->integer))
+    else if (merge == WR_ADD && ckd_add(&held->integer, held->integer, value->integer))
         field->carry += value->integer < 0 ? -1 : 1;
 }
 

@@ -29,8 +29,7 @@ static void *allocate(void *user, size_t size) {
     return memory;
 }
 
-static void keep(void *user, void *memory) {
-    (void)user, (void)memory;
+static void keep(void *, void *) {
 }
 
 static bool take_varint(wr_text *bytes, uint64_t *value) {

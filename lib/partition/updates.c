@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdckdint.h>
 
 static wr_status out_of_memory(wr_partition *out) {
     return out->failure = WR_NO_MEMORY;
@@ -30,8 +31,8 @@ wr_status wr_set_time(wr_partition *out, int64_t time, wr_time_unit unit) {
     static const int64_t ns_per_unit[] = {1000000000, 1000000, 1000, 1};
     if (unit > WR_NANOSECONDS) return wr_reject(out, "the time has an unknown unit");
     int64_t time_ns;
-    if (__builtin_mul_overflow(time, ns_per_unit[unit], &time_ns) ||
-        time_ns < WR_EARLIEST_MS * WR_NS_PER_MS || time_ns >= WR_LATEST_MS * WR_NS_PER_MS)
+    if (ckd_mul(&time_ns, time, ns_per_unit[unit]) || time_ns < WR_EARLIEST_MS * WR_NS_PER_MS ||
+        time_ns >= WR_LATEST_MS * WR_NS_PER_MS)
         return reject_time(out, time, unit);
     out->time_ns = time_ns;
     return WR_OK;
@@ -135,7 +136,7 @@ __attribute__((noinline)) static wr_status make_unusual_sample(wr_partition *out
     if (large && !weighted)
         sample->whole = value->integer, sample->is_large = true;
     else if (!large && value->real == 0 && weight == (double)(int64_t)weight &&
-             !__builtin_mul_overflow(value->integer, (int64_t)weight, &exact))
+             !ckd_mul(&exact, value->integer, (int64_t)weight))
         sample->whole = exact, sample->is_whole = true;
     if (kind == WR_HISTOGRAM)
         sample->weight = weight;

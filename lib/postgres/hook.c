@@ -8,7 +8,7 @@
 #include <strings.h>
 #include <windrow/transaction.h>
 
-_Static_assert((int)WR_MAX_PARAMETERS <= (int)WR_PG_MAX_PARAMETERS, "a statement holds a hook's parameters");
+static_assert((int)WR_MAX_PARAMETERS <= (int)WR_PG_MAX_PARAMETERS, "a statement holds a hook's parameters");
 
 struct wr_transaction {
     wr_pg *pg;

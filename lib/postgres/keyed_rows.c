@@ -169,7 +169,8 @@ static void note_put_off(wr_buffer *groups, const part *in, const char *flags) {
         do {
             if (in->rows[i]->offset > next.offset) next.offset = in->rows[i]->offset;
             next.count++;
-        } while (++i < in->count && !starts_group(in->rows, i));
+            i++;
+        } while (i < in->count && !starts_group(in->rows, i));
         if (*flags) wr_buffer_append(groups, &next, sizeof next);
     }
 }

@@ -30,14 +30,12 @@ static void check_one_split(wr_kind kind, uint64_t random) {
     if (wr_kind_has_sketch(kind)) wr_sketch_free(merged.sketch);
 }
 
-static void updates_split_any_way_merge_to_the_same_cell(void **state) {
-    (void)state;
+static void updates_split_any_way_merge_to_the_same_cell(void **) {
     for (uint64_t seed = 0; seed < 300; seed++) check_one_split((wr_kind)(seed % 3), seed);
 }
 
 /* Two partitions can hold the same time at the same offset. */
-static void a_full_tie_has_one_winner_in_either_order(void **state) {
-    (void)state;
+static void a_full_tie_has_one_winner_in_either_order(void **) {
     for (size_t first = 0; first < 2; first++) {
         wr_cell cells[] = {{.count = 1, .last = 1, .last_time_ns = 5},
                            {.count = 1, .last = 2, .last_time_ns = 5}};

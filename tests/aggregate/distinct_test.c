@@ -3,8 +3,7 @@
 
 #include <math.h>
 
-static void up_to_128_members_count_exactly(void **state) {
-    (void)state;
+static void up_to_128_members_count_exactly(void **) {
     for (uint64_t count = 1; count <= 128; count++) {
         wr_sketch *sketch = distinct_of(1000 * count, count);
         absorb(&sketch, distinct_of(1000 * count, count / 2));
@@ -14,8 +13,7 @@ static void up_to_128_members_count_exactly(void **state) {
     }
 }
 
-static void a_repeated_member_changes_nothing(void **state) {
-    (void)state;
+static void a_repeated_member_changes_nothing(void **) {
     for (uint64_t count = 1; count <= 200; count++) {
         wr_sketch *once = distinct_of(0, count), *twice = distinct_of(0, count);
         size_t heap_bytes = 0;
@@ -29,8 +27,7 @@ static void a_repeated_member_changes_nothing(void **state) {
     }
 }
 
-static void the_standard_error_is_about_one_percent(void **state) {
-    (void)state;
+static void the_standard_error_is_about_one_percent(void **) {
     enum { TRIALS = 60 };
     static const uint64_t counts[] = {129, 1000, 10000, 100000, 500000};
     for (size_t size = 0; size < COUNT_OF(counts); size++) {
@@ -49,8 +46,7 @@ static void the_standard_error_is_about_one_percent(void **state) {
     }
 }
 
-static void every_level_fits_in_16_kib(void **state) {
-    (void)state;
+static void every_level_fits_in_16_kib(void **) {
     wr_sketch *sketch = NULL;
     size_t heap_bytes = 0;
     for (uint64_t column = 0; column < 4096; column += 3)
@@ -61,8 +57,7 @@ static void every_level_fits_in_16_kib(void **state) {
     wr_sketch_free(sketch);
 }
 
-static void order_split_and_overlap_do_not_matter(void **state) {
-    (void)state;
+static void order_split_and_overlap_do_not_matter(void **) {
     static const uint64_t counts[] = {3, 128, 129, 250, 100000};
     uint64_t seed = 3;
     for (size_t trial = 0; trial < 10 * COUNT_OF(counts); trial++) {

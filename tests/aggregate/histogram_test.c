@@ -5,8 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-static void quantiles_are_within_one_percent_at_any_rank(void **state) {
-    (void)state;
+static void quantiles_are_within_one_percent_at_any_rank(void **) {
     static const size_t counts[] = {1, 2, 100, 20000};
     for (shape kind = 0; kind < SHAPES; kind++) {
         for (size_t trial = 0; trial < 2 * COUNT_OF(counts); trial++) {
@@ -30,14 +29,12 @@ static double alone(double value) {
     return answer;
 }
 
-static void small_integers_are_exact(void **state) {
-    (void)state;
+static void small_integers_are_exact(void **) {
     for (int value = -128; value <= 128; value++) assert_true(alone(value) == value);
     assert_true(alone(-0.0) == 0);
 }
 
-static void the_extremes_keep_their_accuracy(void **state) {
-    (void)state;
+static void the_extremes_keep_their_accuracy(void **) {
     for (int units = 1; units < 2000; units++)
         assert_quantile(&(weighted){units * DBL_TRUE_MIN, 1}, 1, 0.5, alone(units * DBL_TRUE_MIN));
     static const double edges[] = {DBL_MIN, -DBL_MIN, DBL_MIN - DBL_TRUE_MIN, WR_MAX_MAGNITUDE,
@@ -46,8 +43,7 @@ static void the_extremes_keep_their_accuracy(void **state) {
         assert_quantile(&(weighted){edges[at], 1}, 1, 0.5, alone(edges[at]));
 }
 
-static void huge_and_tiny_weights_are_kept(void **state) {
-    (void)state;
+static void huge_and_tiny_weights_are_kept(void **) {
     weighted values[1002] = {{1, 1e-30}, {4, 1e-30}};
     for (size_t at = 2; at < COUNT_OF(values); at++) values[at] = (weighted){at < 300 ? 2 : 3, WR_MAX_WEIGHT};
     wr_sketch *sketch = histogram_of(values, COUNT_OF(values));
@@ -58,8 +54,7 @@ static void huge_and_tiny_weights_are_kept(void **state) {
     wr_sketch_free(sketch);
 }
 
-static void order_and_split_do_not_matter(void **state) {
-    (void)state;
+static void order_and_split_do_not_matter(void **) {
     enum { COUNT = 5000 };
     for (shape kind = 0; kind < SHAPES; kind++) {
         uint64_t seed = 7;
@@ -78,8 +73,7 @@ static void order_and_split_do_not_matter(void **state) {
     }
 }
 
-static void few_values_take_few_bytes(void **state) {
-    (void)state;
+static void few_values_take_few_bytes(void **) {
     weighted *values = draw_values(EVERY_MAGNITUDE, 10, false, 1);
     wr_sketch *sketch = NULL;
     size_t heap_bytes = 0;
@@ -92,8 +86,7 @@ static void few_values_take_few_bytes(void **state) {
     free(values);
 }
 
-static void a_question_without_an_answer_gives_nan(void **state) {
-    (void)state;
+static void a_question_without_an_answer_gives_nan(void **) {
     wr_sketch *histogram = histogram_of(&(weighted){1, 1}, 1), *distinct = distinct_of(0, 1);
     assert_true(isnan(wr_sketch_quantile(NULL, 0.5)));
     assert_true(isnan(wr_sketch_quantile(distinct, 0.5)));

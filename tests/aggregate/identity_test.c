@@ -23,16 +23,14 @@ static void assert_id(const char *expected) {
 }
 
 /* The first is from: printf 'web\0\0app\0hits\0' | sha256sum */
-static void stored_ids_never_change(void **state) {
-    (void)state;
+static void stored_ids_never_change(void **) {
     assert_ok(build(WR_COUNTER, "app", wr_str("hits"), NULL, 0));
     assert_id("d4d26d55c97c4b679b3f713a98064b7e");
     assert_ok(build(WR_HISTOGRAM, "", wr_str("ms"), (wr_tag[]){TAG("b", ""), TAG("a", "1")}, 2));
     assert_id("7891b8270270183045e8fab9ebc433e0");
 }
 
-static void tags_in_any_order_and_repeated_are_one_series(void **state) {
-    (void)state;
+static void tags_in_any_order_and_repeated_are_one_series(void **) {
     const wr_tag sorted[] = {TAG("a", ""),  TAG("a", "1"), TAG("a", "10"),
                              TAG("ab", ""), TAG("z", "x"), TAG("\xC3\xA9", "x")};
     uint64_t random = 1;
@@ -55,8 +53,7 @@ static void tags_in_any_order_and_repeated_are_one_series(void **state) {
     }
 }
 
-static void an_odd_byte_anywhere_is_refused(void **state) {
-    (void)state;
+static void an_odd_byte_anywhere_is_refused(void **) {
     char text[40];
     for (size_t size = 1; size <= sizeof text; size++) {
         for (size_t at = 0; at < 3 * size; at++) {
@@ -72,8 +69,7 @@ static void an_odd_byte_anywhere_is_refused(void **state) {
     }
 }
 
-static void only_the_utf8_that_postgres_takes_is_text(void **state) {
-    (void)state;
+static void only_the_utf8_that_postgres_takes_is_text(void **) {
     const char *good[] = {"\x7F",         "\xC2\x80",         "\xE0\xA0\x80",    "\xED\x9F\xBF",
                           "\xEF\xBF\xBF", "\xF0\x90\x80\x80", "\xF4\x8F\xBF\xBF"};
     const char *bad[] = {
@@ -83,8 +79,7 @@ static void only_the_utf8_that_postgres_takes_is_text(void **state) {
     for (size_t i = 0; i < COUNT_OF(bad); i++) assert_int_equal(wr_text_storable_size(wr_str(bad[i])), 0);
 }
 
-static void texts_that_differ_in_any_byte_are_unequal(void **state) {
-    (void)state;
+static void texts_that_differ_in_any_byte_are_unequal(void **) {
     char a[40] = {0}, b[40] = {0};
     for (size_t size = 0; size < sizeof a; size++) {
         for (size_t at = 0; at <= size; at++) {
@@ -95,8 +90,7 @@ static void texts_that_differ_in_any_byte_are_unequal(void **state) {
     }
 }
 
-static void bytes_of_another_shape_do_not_split(void **state) {
-    (void)state;
+static void bytes_of_another_shape_do_not_split(void **) {
     const wr_text shapes[] = {BYTES(""), BYTES("\0k\0"), BYTES("\4k\0m\0"), BYTES("\0k\0m"),
                               BYTES("\0k\0m\0tag\0")};
     wr_identity_parts parts;

@@ -12,8 +12,7 @@ static wr_text identity_of(size_t number) {
     return wr_span(bytes, number % 1000 == 0 ? sizeof bytes : 10 + number % 50);
 }
 
-static void entries_stay_in_place_as_the_map_grows(void **state) {
-    (void)state;
+static void entries_stay_in_place_as_the_map_grows(void **) {
     static wr_entry *entries[SERIES];
     wr_series_map map = {0};
     size_t least_bytes = 0;
@@ -37,8 +36,7 @@ static void entries_stay_in_place_as_the_map_grows(void **state) {
 }
 
 /* This hash also starts each search at the last slot. */
-static void series_with_the_same_hash_stay_apart(void **state) {
-    (void)state;
+static void series_with_the_same_hash_stay_apart(void **) {
     wr_series_map map = {0};
     for (size_t i = 1; i <= 200; i++) {
         assert_null(wr_map_find(&map, identity_of(i), UINT32_MAX));

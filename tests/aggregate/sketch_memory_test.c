@@ -49,8 +49,7 @@ static wr_status merge_members(wr_sketch **sketch, uint64_t step, size_t *heap_b
     return merge_made_by(add_member, sketch, step, heap_bytes);
 }
 
-static void a_failed_change_leaves_no_trace_and_the_heap_is_accounted_for(void **state) {
-    (void)state;
+static void a_failed_change_leaves_no_trace_and_the_heap_is_accounted_for(void **) {
     change_fn *changes[] = {add_value, add_member, merge_values, merge_members};
     for (size_t at = 0; at < COUNT_OF(changes); at++) {
         wr_sketch *sketch = NULL;

@@ -18,8 +18,7 @@ static wr_sketch *sample(size_t number, wr_kind *kind) {
     return sketch;
 }
 
-static void decoding_restores_the_sketch_and_only_as_its_kind(void **state) {
-    (void)state;
+static void decoding_restores_the_sketch_and_only_as_its_kind(void **) {
     for (size_t number = 0; number < SAMPLES; number++) {
         wr_kind kind;
         wr_sketch *sketch = sample(number, &kind), *copy;
@@ -40,8 +39,7 @@ static void decoding_restores_the_sketch_and_only_as_its_kind(void **state) {
 }
 
 /* Databases hold these bytes: a change here needs a new version. */
-static void the_stored_bytes_do_not_change(void **state) {
-    (void)state;
+static void the_stored_bytes_do_not_change(void **) {
     wr_sketch *sketch = histogram_of((weighted[]){{1, 123}, {0, 1}, {-1, 2}}, 3);
     assert_encodes_as(sketch, wr_span("\x01\x01\x01\x02\x00"
                                       "\x00\xf0\x40\x00\x02"
@@ -60,8 +58,7 @@ static void the_stored_bytes_do_not_change(void **state) {
     wr_sketch_free(sketch);
 }
 
-static void no_bytes_are_the_empty_sketch(void **state) {
-    (void)state;
+static void no_bytes_are_the_empty_sketch(void **) {
     wr_sketch *sketch;
     size_t heap_bytes = 0;
     assert_int_equal(encoded_size(NULL), 0);
@@ -90,8 +87,7 @@ static bool is_refused_else_usable(wr_kind kind, wr_text bytes) {
     return false;
 }
 
-static void damaged_bytes_are_refused_or_usable(void **state) {
-    (void)state;
+static void damaged_bytes_are_refused_or_usable(void **) {
     uint64_t seed = 5;
     for (size_t number = 0; number < SAMPLES; number++) {
         wr_kind kind;

@@ -9,13 +9,11 @@
 static wr_config *config;
 static wr_error error;
 
-static int create(void **state) {
-    (void)state;
+static int create(void **) {
     return wr_config_create(&config);
 }
 
-static int destroy(void **state) {
-    (void)state;
+static int destroy(void **) {
     wr_config_destroy(config);
     return 0;
 }
@@ -39,8 +37,7 @@ static wr_status load_bytes(wr_text bytes) {
     return status;
 }
 
-static void defaults_are_parsed(void **state) {
-    (void)state;
+static void defaults_are_parsed(void **) {
     assert_int_equal(config->memory_bytes, 256 << 20);
     assert_int_equal(config->windows.count, 1);
     assert_int_equal(config->windows.ms[0], 60000);
@@ -52,8 +49,7 @@ static void defaults_are_parsed(void **state) {
     assert_int_equal(wr_config_retention_ms(config, 60000), 0);
 }
 
-static void quantities_take_the_usual_spellings(void **state) {
-    (void)state;
+static void quantities_take_the_usual_spellings(void **) {
     static const struct {
         const char *name, *text;
         int64_t value;
@@ -81,15 +77,13 @@ static void quantities_take_the_usual_spellings(void **state) {
     assert_false(config->until_end);
 }
 
-static void a_boolean_reads_as_a_number(void **state) {
-    (void)state;
+static void a_boolean_reads_as_a_number(void **) {
     assert_int_equal(wr_config_get_number(config, "until_end"), 0);
     set("until_end", "Yes");
     assert_int_equal(wr_config_get_number(config, "until_end"), 1);
 }
 
-static void a_wrong_value_names_its_cause_and_changes_nothing(void **state) {
-    (void)state;
+static void a_wrong_value_names_its_cause_and_changes_nothing(void **) {
     assert_refused("window", "60", "with a unit");
     assert_refused("window", "99ms", "100ms to");
     assert_refused("grace", "0.5ms", "whole milliseconds");
@@ -109,8 +103,7 @@ static void a_wrong_value_names_its_cause_and_changes_nothing(void **state) {
     assert_int_equal(config->topics.count, 0);
 }
 
-static void a_pipeline_name_is_short_printable_text(void **state) {
-    (void)state;
+static void a_pipeline_name_is_short_printable_text(void **) {
     set("pipeline", "z\xC3\xA4hler \xF0\x9F\x8C\xBE'; --");
     const char *unprintable[] = {"a\nb",     "\x1B[2J",      "a\xFF",   "cut\xC3",
                                  "\xC2\x9B", "\xED\xA0\x80", "\xC0\xAF"};
@@ -122,8 +115,7 @@ static void a_pipeline_name_is_short_printable_text(void **state) {
     set("pipeline", name + 1);
 }
 
-static void a_misspelt_name_suggests_the_nearest(void **state) {
-    (void)state;
+static void a_misspelt_name_suggests_the_nearest(void **) {
     assert_refused("windwo", "1s", "did you mean 'window'");
     assert_refused("json.tags", "a", "did you mean 'json.tag'");
     assert_refused("security.protocol", "ssl", "'kafka.security.protocol'");
@@ -135,8 +127,7 @@ static void a_misspelt_name_suggests_the_nearest(void **state) {
     assert_int_equal(nearest.distance, 1);
 }
 
-static void window_sizes_are_sorted_and_must_divide(void **state) {
-    (void)state;
+static void window_sizes_are_sorted_and_must_divide(void **) {
     const char *sizes[] = {"1h", "10s", "60m", "1m"};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) set("window", sizes[i]);
     assert_int_equal(config->windows.count, 3);
@@ -149,8 +140,7 @@ static void window_sizes_are_sorted_and_must_divide(void **state) {
     assert_contains(error.message, "15s is not a multiple");
 }
 
-static void retention_of_one_size_overrides_that_of_all(void **state) {
-    (void)state;
+static void retention_of_one_size_overrides_that_of_all(void **) {
     set("retention", "1m = 7d");
     set("retention", "30d");
     assert_int_equal(wr_config_retention_ms(config, 60000), INT64_C(7) * 86400000);
@@ -162,8 +152,7 @@ static void retention_of_one_size_overrides_that_of_all(void **state) {
     assert_contains(error.message, "no window of 3600s");
 }
 
-static void a_copy_outlives_its_original(void **state) {
-    (void)state;
+static void a_copy_outlives_its_original(void **) {
     set("pipeline", "p");
     set("topic", "a");
     set("topic", "b");
@@ -180,8 +169,7 @@ static void a_copy_outlives_its_original(void **state) {
     assert_int_equal(config->windows.count, 1);
 }
 
-static void a_file_reads_as_people_save_it(void **state) {
-    (void)state;
+static void a_file_reads_as_people_save_it(void **) {
     assert_ok(load_bytes(wr_str("\xEF\xBB\xBF# settings\r\n\r\n  Window\t=\t1m  # fine\r\nwindow=1h\r"
                                 "postgres = host=db password=a#b\n; old\njson.where = 'note=a # b' # c\n"
                                 "pipeline =\xC2\xA0\"web\"")));
@@ -195,8 +183,7 @@ static void a_file_reads_as_people_save_it(void **state) {
     assert_int_equal(config->windows.ms[1], 10000);
 }
 
-static void a_bad_file_names_the_line(void **state) {
-    (void)state;
+static void a_bad_file_names_the_line(void **) {
     assert_int_equal(load_bytes(wr_str("grace = 1s\r\n\r\ngrase = 2s\r\n")), WR_MISUSE);
     assert_contains(error.message, ":3: unknown setting 'grase'");
     assert_int_equal(load_bytes(wr_span("\xFF\xFEg\0r\0", 6)), WR_MISUSE);
@@ -205,8 +192,7 @@ static void a_bad_file_names_the_line(void **state) {
     assert_contains(error.message, "cannot read /");
 }
 
-static void no_message_shows_a_secret(void **state) {
-    (void)state;
+static void no_message_shows_a_secret(void **) {
     const char *lines[] = {"hunter2",
                            "postgres: host=db password=hunter2",
                            "postgres://me:hunter2@db/app?sslmode=require",

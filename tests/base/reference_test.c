@@ -29,8 +29,7 @@ static void print_page(FILE *out, const char *old_page) {
     }
 }
 
-static void the_page_is_current(void **state) {
-    (void)state;
+static void the_page_is_current(void **) {
     char *page = read_page(), *current = NULL;
     size_t size = 0;
     FILE *out = open_memstream(&current, &size);

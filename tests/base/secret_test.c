@@ -9,13 +9,11 @@ static wr_config *config;
 static wr_error error;
 static char path[] = "/tmp/windrow-secret-XXXXXX";
 
-static int create(void **state) {
-    (void)state;
+static int create(void **) {
     return close(mkstemp(path)) || wr_config_create(&config) != WR_OK;
 }
 
-static int destroy(void **state) {
-    (void)state;
+static int destroy(void **) {
     wr_config_destroy(config);
     return unlink(path);
 }
@@ -33,8 +31,7 @@ static void set_from(const char *setting, const char *suffix, const char *source
     if (wr_config_set(config, name, source, &error) != WR_OK) fail_msg("%s", error.message);
 }
 
-static void every_secret_comes_from_a_file_or_a_variable(void **state) {
-    (void)state;
+static void every_secret_comes_from_a_file_or_a_variable(void **) {
     save(wr_str("of the file"));
     setenv("TEST_SECRET", "of the variable", 1);
     size_t secrets = 0;
@@ -50,8 +47,7 @@ static void every_secret_comes_from_a_file_or_a_variable(void **state) {
     assert_true(secrets >= 3);
 }
 
-static void a_file_reads_as_people_save_it(void **state) {
-    (void)state;
+static void a_file_reads_as_people_save_it(void **) {
     static const char *const cases[][2] = {
         {"pw\n", "pw"},
         {"pw\r\n", "pw"},
@@ -77,8 +73,7 @@ static void assert_refused(const char *name, const char *source, const char *rea
     assert_string_equal(wr_config_get(config, "postgres", 0), "before");
 }
 
-static void a_missing_secret_names_its_cause_and_shows_nothing(void **state) {
-    (void)state;
+static void a_missing_secret_names_its_cause_and_shows_nothing(void **) {
     set_from("postgres", "", "before");
     assert_refused("postgres_file", "password=hunter2", "No such file");
     assert_refused("postgres_file", "/", "directory");

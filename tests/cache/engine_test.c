@@ -56,8 +56,7 @@ static int64_t sum_of(int records) {
 }
 
 /* The query takes its time, so that on any machine records arrive while it runs. */
-static void a_cold_backlog_loads_in_batches_with_no_retry(void **state) {
-    (void)state;
+static void a_cold_backlog_loads_in_batches_with_no_retry(void **) {
     make_topic();
     produce(RECORDS, APPS, START_MS, "x");
     process only = start_process(APPS_QUERY ", pg_sleep(0.05)", "until_end=true\nthreads=2");
@@ -68,8 +67,7 @@ static void a_cold_backlog_loads_in_batches_with_no_retry(void **state) {
     assert_int_equal(stored_sum("p"), sum_of(RECORDS));
 }
 
-static void two_processes_cache_half_the_apps_each_and_then_query_nothing(void **state) {
-    (void)state;
+static void two_processes_cache_half_the_apps_each_and_then_query_nothing(void **) {
     const char *settings = "kafka.heartbeat.interval.ms=100\nthreads=1";
     make_topic();
     process first = start_process(APPS_QUERY, settings);
@@ -95,8 +93,7 @@ static void two_processes_cache_half_the_apps_each_and_then_query_nothing(void *
 }
 
 /* The query fails until a large object exists. */
-static void an_outage_that_outlasts_the_holding_skips_no_record(void **state) {
-    (void)state;
+static void an_outage_that_outlasts_the_holding_skips_no_record(void **) {
     static char padding[400];
     memset(padding, 'x', sizeof padding - 1);
     make_topic();

@@ -10,8 +10,7 @@ static int worker_wakes;
 
 /* Looks up the record's key, or else each word of its value. Each byte of the header "times" adds the amount
  * once more. It overlooks failures. */
-static wr_status add_amounts(wr_partition *out, const wr_record *record, void *state) {
-    (void)state;
+static wr_status add_amounts(wr_partition *out, const wr_record *record, void *) {
     if (out->assignment.partition == 0) lane = (wr_lane *)out;
     if (!record->key.data && !record->value.data) return WR_OK;
     wr_text words = record->key.data ? record->key : record->value;
@@ -46,8 +45,7 @@ static void assert_stored(int64_t count, int64_t sum) {
     assert_int_equal((int64_t)totals_of(MINUTE_MS).sum, sum);
 }
 
-static void a_lookup_is_as_of_the_events_time(void **state) {
-    (void)state;
+static void a_lookup_is_as_of_the_events_time(void **) {
     start_driven((wr_cache_options){0}, "");
     put(1, 0, 1, WR_NO_START, START_MS - DAY_MS);
     put(1, 1, 100, START_MS - DAY_MS, START_MS);
@@ -59,8 +57,7 @@ static void a_lookup_is_as_of_the_events_time(void **state) {
     assert_int_equal(cache_stats().loads, 1);
 }
 
-static void a_revoked_partition_takes_only_its_own_keys_along(void **state) {
-    (void)state;
+static void a_revoked_partition_takes_only_its_own_keys_along(void **) {
     start_driven((wr_cache_options){0}, "");
     assert_ok(wr_driver_assign(driver, 1));
     for (int key = 0; key < 10; key++) assert_ok(feed_key(key % 2, key, START_MS));
@@ -73,8 +70,7 @@ static void a_revoked_partition_takes_only_its_own_keys_along(void **state) {
     assert_int_equal(cache_stats().loads, 10);
 }
 
-static void among_many_partitions_a_revoke_makes_no_other_load_again(void **state) {
-    (void)state;
+static void among_many_partitions_a_revoke_makes_no_other_load_again(void **) {
     enum { MANY = 200 };
     start_driven((wr_cache_options){.refresh_ms = REFRESH_MS}, "");
     stop_driver(NULL);
@@ -93,8 +89,7 @@ static void among_many_partitions_a_revoke_makes_no_other_load_again(void **stat
     assert_int_equal(cache_stats().keys, 0);
 }
 
-static void the_driver_takes_no_record_that_it_cannot_look_up(void **state) {
-    (void)state;
+static void the_driver_takes_no_record_that_it_cannot_look_up(void **) {
     start_driven((wr_cache_options){0}, "");
     shelf.is_away = true;
     assert_int_equal(feed_key(0, 5, START_MS), WR_RETRY);
@@ -104,8 +99,7 @@ static void the_driver_takes_no_record_that_it_cannot_look_up(void **state) {
     assert_stored(1, 5);
 }
 
-static void count_wake(void *user) {
-    (void)user;
+static void count_wake(void *) {
     worker_wakes++;
 }
 
@@ -131,8 +125,7 @@ static void load_and_resume(int64_t after_ms) {
     while (wr_lane_can_resume(lane)) advance(0);
 }
 
-static void held_records_load_in_one_batch_and_delay_no_other_partition(void **state) {
-    (void)state;
+static void held_records_load_in_one_batch_and_delay_no_other_partition(void **) {
     start_holding((wr_cache_options){0}, "");
     assert_ok(wr_driver_assign(driver, 1));
     assert_ok(try_get(1, 1));
@@ -153,13 +146,11 @@ static void held_records_load_in_one_batch_and_delay_no_other_partition(void **s
     assert_stored(3001, 3 * 999 * 500 + 1);
 }
 
-static void copy_headers(wr_source *source, wr_buffer *to) {
-    (void)source;
+static void copy_headers(wr_source *, wr_buffer *to) {
     if (offset % 2) wr_headers_append(to, "times", wr_span("xxxxxxxx", (size_t)offset));
 }
 
-static void held_records_keep_their_own_headers(void **state) {
-    (void)state;
+static void held_records_keep_their_own_headers(void **) {
     start_holding((wr_cache_options){0}, "");
     lane->crew->source->copy_headers = copy_headers;
     for (int key = 1; key <= 1000; key *= 10) arrive(key);
@@ -168,13 +159,11 @@ static void held_records_keep_their_own_headers(void **state) {
     assert_stored(5, 1 + 4 * 10 + 100 + 6 * 1000 + 1);
 }
 
-static void want_the_value(wr_cache_reader *ahead, const wr_record *record, void *user) {
-    (void)user;
+static void want_the_value(wr_cache_reader *ahead, const wr_record *record, void *) {
     wr_cache_prefetch(ahead, record->value);
 }
 
-static void a_look_ahead_finds_keys_again_after_an_outage(void **state) {
-    (void)state;
+static void a_look_ahead_finds_keys_again_after_an_outage(void **) {
     start_holding((wr_cache_options){.look_ahead = want_the_value}, "");
     shelf.is_away = true;
     for (int key = 0; key < 100; key++) arrive_keyless(key_of(key));
@@ -187,8 +176,7 @@ static void a_look_ahead_finds_keys_again_after_an_outage(void **state) {
     assert_stored(100, 99 * 50);
 }
 
-static void a_value_that_cannot_be_parsed_makes_dead_letters_until_it_is_mended(void **state) {
-    (void)state;
+static void a_value_that_cannot_be_parsed_makes_dead_letters_until_it_is_mended(void **) {
     start_holding((wr_cache_options){.refresh_ms = REFRESH_MS}, "");
     put_for_ever(5, -1);
     for (int key = 5; key <= 7; key++) arrive(key);
@@ -203,8 +191,7 @@ static void a_value_that_cannot_be_parsed_makes_dead_letters_until_it_is_mended(
     assert_stored(3, 6 + 7 + 50);
 }
 
-static void a_cache_too_small_for_one_records_keys_still_serves_it(void **state) {
-    (void)state;
+static void a_cache_too_small_for_one_records_keys_still_serves_it(void **) {
     start_holding((wr_cache_options){.max_bytes = 1, .batch_keys = 1}, "");
     arrive_keyless(wr_str("1 2 3"));
     arrive_keyless(wr_str("3 40 500"));
@@ -212,8 +199,7 @@ static void a_cache_too_small_for_one_records_keys_still_serves_it(void **state)
     assert_stored(2, 549);
 }
 
-static void reading_pauses_at_the_bound_and_goes_on_after_the_held_records(void **state) {
-    (void)state;
+static void reading_pauses_at_the_bound_and_goes_on_after_the_held_records(void **) {
     start_holding((wr_cache_options){0}, "memory=16MiB");
     while (lane->is_reading && offset < 1000000) arrive(1);
     advance(1000);
@@ -228,8 +214,7 @@ static void reading_pauses_at_the_bound_and_goes_on_after_the_held_records(void 
     assert_in_range(stats().memory_bytes, 0, 1 << 19);
 }
 
-static void held_records_stop_at_the_write_budget(void **state) {
-    (void)state;
+static void held_records_stop_at_the_write_budget(void **) {
     start_holding((wr_cache_options){0}, "");
     lane->crew->allowance = 10;
     for (int i = 1; i <= 100; i++)
@@ -244,8 +229,7 @@ static void held_records_stop_at_the_write_budget(void **state) {
     assert_stored(100, 100);
 }
 
-static void a_revoke_leaves_held_records_to_the_next_owner(void **state) {
-    (void)state;
+static void a_revoke_leaves_held_records_to_the_next_owner(void **) {
     start_holding((wr_cache_options){0}, "");
     for (int key = 0; key < 10; key++) arrive(key);
     assert_ok(wr_driver_revoke(driver, 0));
@@ -269,8 +253,7 @@ static void a_bounded_run_ends_only_after_its_held_records(void **state) {
     assert_stored(3, 6);
 }
 
-static void records_that_the_log_has_lost_are_not_applied(void **state) {
-    (void)state;
+static void records_that_the_log_has_lost_are_not_applied(void **) {
     start_holding((wr_cache_options){0}, "");
     for (int way = 0; way < 3; way++) {
         offset = 1;
@@ -287,8 +270,7 @@ static void records_that_the_log_has_lost_are_not_applied(void **state) {
     assert_stored(0, 0);
 }
 
-static void records_that_retention_took_while_they_were_held_still_count(void **state) {
-    (void)state;
+static void records_that_retention_took_while_they_were_held_still_count(void **) {
     start_holding((wr_cache_options){0}, "");
     arrive(7);
     wr_lane_out_of_range(lane, offset, offset);

@@ -8,8 +8,7 @@ static void load_keys(int count) {
     wr_cache_tend(cache, START_MS);
 }
 
-static void misses_load_together_and_wake_the_reader_once(void **state) {
-    (void)state;
+static void misses_load_together_and_wake_the_reader_once(void **) {
     MANUAL(.batch_keys = 100);
     put_for_ever(7, 70);
     for (int i = 0; i < 500; i++) assert_int_equal(try_get(i % 250, 0), WR_RETRY);
@@ -24,8 +23,7 @@ static void misses_load_together_and_wake_the_reader_once(void **state) {
     assert_int_equal(cache_stats().keys, 250);
 }
 
-static void ten_thousand_entries_switch_at_one_instant_with_no_work(void **state) {
-    (void)state;
+static void ten_thousand_entries_switch_at_one_instant_with_no_work(void **) {
     const int64_t midnight_ms = START_MS + 30000;
     MANUAL(.refresh_ms = DAY_MS);
     for (int key = 0; key < SHELF_KEYS; key++) {
@@ -54,8 +52,7 @@ static void ten_thousand_entries_switch_at_one_instant_with_no_work(void **state
     assert_int_equal(shelf.keys_asked, SHELF_KEYS);
 }
 
-static void a_refresh_is_spread_out_in_full_batches_and_keeps_unchanged_objects(void **state) {
-    (void)state;
+static void a_refresh_is_spread_out_in_full_batches_and_keeps_unchanged_objects(void **) {
     MANUAL(.refresh_ms = REFRESH_MS);
     for (int key = 0; key < SHELF_KEYS; key++) put_for_ever(key, 1);
     load_keys(SHELF_KEYS);
@@ -73,8 +70,7 @@ static void a_refresh_is_spread_out_in_full_batches_and_keeps_unchanged_objects(
     assert_int_equal(total_at(4, START_MS), 0);
 }
 
-static void the_last_good_value_serves_while_the_source_is_away(void **state) {
-    (void)state;
+static void the_last_good_value_serves_while_the_source_is_away(void **) {
     MANUAL(.refresh_ms = 1000);
     put_for_ever(1, 10);
     assert_int_equal(total_at(1, START_MS), 10);
@@ -97,8 +93,7 @@ static void the_last_good_value_serves_while_the_source_is_away(void **state) {
     assert_ok(try_get(2, 1000));
 }
 
-static void a_bad_key_or_value_spoils_no_other(void **state) {
-    (void)state;
+static void a_bad_key_or_value_spoils_no_other(void **) {
     MANUAL();
     put_for_ever(1, 10);
     put_for_ever(2, -1);
@@ -123,8 +118,7 @@ static void change_the_first_key(void) {
     wr_cache_invalidate(cache, key_of(0));
 }
 
-static void a_change_during_a_load_is_not_missed(void **state) {
-    (void)state;
+static void a_change_during_a_load_is_not_missed(void **) {
     MANUAL();
     put_for_ever(0, 1);
     shelf.after_reading = change_the_first_key;
@@ -134,8 +128,7 @@ static void a_change_during_a_load_is_not_missed(void **state) {
     assert_int_equal(cache_stats().keys, 1);
 }
 
-static void a_value_lasts_until_it_is_released(void **state) {
-    (void)state;
+static void a_value_lasts_until_it_is_released(void **) {
     MANUAL();
     put_for_ever(0, 1);
     const wr_cache_value *value;
@@ -149,8 +142,7 @@ static void a_value_lasts_until_it_is_released(void **state) {
     assert_int_equal(shelf.objects, 2);
 }
 
-static void a_flood_of_keys_stays_within_the_bound_and_spares_those_in_use(void **state) {
-    (void)state;
+static void a_flood_of_keys_stays_within_the_bound_and_spares_those_in_use(void **) {
     enum { BOUND = 100000, HOT = 20 };
     MANUAL(.max_bytes = BOUND);
     load_keys(HOT);
@@ -164,8 +156,7 @@ static void a_flood_of_keys_stays_within_the_bound_and_spares_those_in_use(void 
     assert_in_range(cache_stats().bytes, BOUND, BOUND * 5 / 4 + 200);
 }
 
-static void wrong_options_are_refused_and_an_endless_key_is_absent(void **state) {
-    (void)state;
+static void wrong_options_are_refused_and_an_endless_key_is_absent(void **) {
     assert_int_equal(try_open_cache((wr_cache_options){.refresh_ms = -1}), WR_MISUSE);
     wr_config *config = config_of("");
     wr_error error;

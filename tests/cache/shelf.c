@@ -10,13 +10,12 @@ wr_cache_reader *reader;
 atomic_int wakes;
 
 wr_text key_of(int number) {
-    static _Thread_local char text[16];
+    static thread_local char text[16];
     snprintf(text, sizeof text, "%d", number);
     return wr_str(text);
 }
 
-static wr_status load(wr_cache_batch *batch, const wr_text *keys, size_t count, void *user, wr_error *error) {
-    (void)user, (void)error;
+static wr_status load(wr_cache_batch *batch, const wr_text *keys, size_t count, void *, wr_error *) {
     shelf.keys_asked += (int)count;
     if (shelf.is_away) return WR_RETRY;
     for (int row = 0; row < SHELF_ROWS; row++)
@@ -42,34 +41,32 @@ static wr_status make_number(void **object, size_t *size, int64_t number) {
     return WR_OK;
 }
 
-static void free_number(void *object, void *user) {
-    (void)user;
+static void free_number(void *object, void *) {
     shelf.objects--;
     free(object);
 }
 
-static wr_status parse(void **object, size_t *size, wr_text key, wr_text bytes, void *user) {
-    (void)key, (void)user;
+static wr_status parse(void **object, size_t *size, wr_text key, wr_text bytes, void *) {
+    (void)key;
     int64_t amount = strtoll(bytes.data, NULL, 10);
     return amount < 0 ? WR_BAD_RECORD : make_number(object, size, amount);
 }
 
 static wr_status add_up(void **object, size_t *size, wr_text key, const wr_cache_entry *entries, size_t count,
-                        void *user) {
-    (void)key, (void)user;
+                        void *) {
+    (void)key;
     int64_t total = 0;
     for (size_t i = 0; i < count; i++) total += *(const int64_t *)entries[i].object;
     shelf.combined++;
     return make_number(object, size, total);
 }
 
-static void count_warning(void *user, wr_log_level level, const char *message) {
-    (void)user, (void)message;
+static void count_warning(void *, wr_log_level level, const char *message) {
+    (void)message;
     shelf.warnings += level <= WR_LOG_WARNING;
 }
 
-static void count_wake(void *user) {
-    (void)user;
+static void count_wake(void *) {
     wakes++;
 }
 

@@ -50,8 +50,7 @@ static wr_cache_stats stats(void) {
     return now;
 }
 
-static void any_text_is_a_key_and_one_query_loads_them_all(void **state) {
-    (void)state;
+static void any_text_is_a_key_and_one_query_loads_them_all(void **) {
     const char *keys[] = {"", "NULL", "a,b", " {\"}\\", "'; DROP TABLE t; --", "größe"};
     execute("CREATE TABLE t (k text)");
     open_cache("SELECT k, k FROM t WHERE k = ANY($1)", NULL);
@@ -65,8 +64,7 @@ static void any_text_is_a_key_and_one_query_loads_them_all(void **state) {
     assert_int_equal(stats().loads, 1);
 }
 
-static void numbers_and_uuids_are_keys_and_other_words_are_absent(void **state) {
-    (void)state;
+static void numbers_and_uuids_are_keys_and_other_words_are_absent(void **) {
 #define ID "0a1b2c3d-4e5f-6a7b-8c9d-aebfc0d1e2f3"
     execute("CREATE TABLE t AS SELECT -7 AS n, '" ID "'::uuid AS u, '{\"a\":1}'::jsonb AS j");
     open_cache("SELECT n, j FROM t WHERE n = ANY($1)", NULL);
@@ -81,8 +79,7 @@ static void numbers_and_uuids_are_keys_and_other_words_are_absent(void **state) 
     assert_value("7", "");
 }
 
-static void a_row_that_breaks_the_query_fails_its_key_alone(void **state) {
-    (void)state;
+static void a_row_that_breaks_the_query_fails_its_key_alone(void **) {
     execute("CREATE TABLE t AS VALUES ('good', '1'), ('bad', '{'), ('none', NULL)");
     open_cache("SELECT column1, column2::json FROM t WHERE column1 = ANY($1)", NULL);
     wr_cache_prefetch(reader, wr_str("bad"));
@@ -92,8 +89,7 @@ static void a_row_that_breaks_the_query_fails_its_key_alone(void **state) {
     assert_contains(logged(), "\"bad\": Postgres: invalid input syntax for type json");
 }
 
-static void periods_come_from_timestamps(void **state) {
-    (void)state;
+static void periods_come_from_timestamps(void **) {
     execute("CREATE TABLE t (v text, s timestamptz, e timestamptz);"
             "INSERT INTO t VALUES ('a', NULL, '2023-11-15 12:00Z'), ('b', '2023-11-15 13:00+01', 'infinity'),"
             "('c', '-infinity', '2023-11-15 12:00:00.0001Z')");
@@ -103,8 +99,7 @@ static void periods_come_from_timestamps(void **state) {
     assert_string_equal(get_at("k", NOON + 1), "b;");
 }
 
-static void changes_load_once_and_only_what_is_cached(void **state) {
-    (void)state;
+static void changes_load_once_and_only_what_is_cached(void **) {
     execute("CREATE TABLE t AS SELECT k, 'old' AS v, now() - interval '1 day' AS at FROM generate_series(1, "
             "9) k");
     open_cache("SELECT k, v FROM t WHERE k = ANY($1)", "SELECT k, at FROM t WHERE at >= $1");
@@ -125,8 +120,7 @@ static void tend_both(wr_cache *other) {
 }
 
 /* It outlasts the 5 seconds that every poll looks back. The other cache's role cannot see when it began. */
-static void a_change_arrives_however_long_its_transaction_took(void **state) {
-    (void)state;
+static void a_change_arrives_however_long_its_transaction_took(void **) {
     const char *query = "SELECT k, v FROM t WHERE k = ANY($1)",
                *changes = "SELECT k, at FROM t WHERE at >= $1";
     execute("CREATE TABLE t AS SELECT 1 AS k, 'old' AS v, now() - interval '1 day' AS at; GRANT SELECT ON t "
@@ -157,8 +151,7 @@ static void a_change_arrives_however_long_its_transaction_took(void **state) {
     wr_cache_destroy(other);
 }
 
-static void a_lost_connection_fails_no_miss_and_a_lost_table_no_hit(void **state) {
-    (void)state;
+static void a_lost_connection_fails_no_miss_and_a_lost_table_no_hit(void **) {
     execute("CREATE TABLE t AS SELECT generate_series(1, 9) AS k");
     open_cache("SELECT k, k FROM t WHERE k = ANY($1)", NULL);
     assert_value("1", "1;");
@@ -174,8 +167,7 @@ static void a_lost_connection_fails_no_miss_and_a_lost_table_no_hit(void **state
     assert_contains(logged(), "\"t\" does not exist");
 }
 
-static void a_query_of_the_wrong_shape_is_explained(void **state) {
-    (void)state;
+static void a_query_of_the_wrong_shape_is_explained(void **) {
     const char *cases[][2] = {{"'k'", "not 1 columns"},
                               {"'k', 1.5 AS price", "value, \"price\", must be"},
                               {"'k'::bytea AS id, 1", "key, \"id\", must be"},

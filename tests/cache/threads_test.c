@@ -42,8 +42,7 @@ static void *wait_for_one_key(void *unused) {
     return unused;
 }
 
-static void concurrent_misses_make_one_load(void **state) {
-    (void)state;
+static void concurrent_misses_make_one_load(void **) {
     open_cache((wr_cache_options){.refresh_ms = DAY_MS});
     put_for_ever(1, 10);
     shelf.after_reading = stick;
@@ -62,8 +61,7 @@ static void stick_once(void) {
     if (!has_stuck) stick();
 }
 
-static void neither_hits_nor_misses_wait_for_a_refresh(void **state) {
-    (void)state;
+static void neither_hits_nor_misses_wait_for_a_refresh(void **) {
     open_cache((wr_cache_options){.refresh_ms = DAY_MS});
     put_for_ever(1, 10);
     put_for_ever(2, 20);
@@ -100,8 +98,7 @@ static void *read_until_done(void *unused) {
     return unused;
 }
 
-static void values_stay_whole_through_changes_refreshes_and_evictions(void **state) {
-    (void)state;
+static void values_stay_whole_through_changes_refreshes_and_evictions(void **) {
     open_cache((wr_cache_options){.refresh_ms = 5, .max_bytes = 80000, .batch_keys = 16});
     switch_ms = wr_wall_ms() + HOUR_MS;
     for (int key = 0; key < KEYS; key++) {

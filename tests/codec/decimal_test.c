@@ -5,8 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static void fractions_round_as_strtod_does(void **state) {
-    (void)state;
+static void fractions_round_as_strtod_does(void **) {
     uint64_t seed = 1;
     for (int round = 0; round < 200000; round++) {
         char text[32] = "-";
@@ -21,8 +20,7 @@ static void fractions_round_as_strtod_does(void **state) {
     }
 }
 
-static void integers_keep_all_their_bits(void **state) {
-    (void)state;
+static void integers_keep_all_their_bits(void **) {
     uint64_t seed = 2;
     for (int round = 0; round < 10000; round++) {
         int64_t integer = (int64_t)next_random(&seed) / (INT64_C(1) << round % 63);
@@ -37,8 +35,7 @@ static void integers_keep_all_their_bits(void **state) {
     assert_true(beyond.integer == 0 && beyond.real == 0x1p63);
 }
 
-static void peeking_agrees_with_strtoll(void **state) {
-    (void)state;
+static void peeking_agrees_with_strtoll(void **) {
     uint64_t seed = 3;
     for (int round = 0; round < 100000; round++) {
         char text[9] = "";
@@ -51,8 +48,7 @@ static void peeking_agrees_with_strtoll(void **state) {
     }
 }
 
-static void all_else_is_refused(void **state) {
-    (void)state;
+static void all_else_is_refused(void **) {
     static const char *const texts[] = {"",   "-",   ".",   "-.",  "1.2.3", "--1",   "1-", "e5",
                                         "1e", "nan", "inf", "0x1", " 1",    "1e999", "1,5"};
     for (size_t i = 0; i < COUNT_OF(texts); i++)

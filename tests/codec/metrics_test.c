@@ -26,16 +26,14 @@ static const outcome *read_message(Windrow__Metrics metrics) {
     return read_bytes(wr_span(packed, windrow__metrics__pack(&metrics, packed)));
 }
 
-static void framing_and_unknown_fields_change_nothing(void **state) {
-    (void)state;
+static void framing_and_unknown_fields_change_nothing(void **) {
     wr_text values[] = {BYTES(THREE_HITS), BYTES("\0\0\0\0\x07\0" THREE_HITS),
                         BYTES("\0\0\0\0\x07\x04\x02\x00" THREE_HITS), BYTES(THREE_HITS "\xf8\x01\x01")};
     for (size_t i = 0; i < COUNT_OF(values); i++)
         assert_rows(read_bytes(values[i]), "counter hits a=b count=1 sum=3");
 }
 
-static void what_the_writer_packs_is_read_back(void **state) {
-    (void)state;
+static void what_the_writer_packs_is_read_back(void **) {
     wr_tag tags[] = {{wr_str("z"), wr_str("1")}, {wr_str("bare"), wr_span(NULL, 0)}};
     wr_point points[] = {
         {.name = wr_str("zero")},
@@ -63,8 +61,7 @@ static void what_the_writer_packs_is_read_back(void **state) {
     wr_buffer_free(&packed);
 }
 
-static void a_bad_point_is_a_dead_letter_of_its_own_message(void **state) {
-    (void)state;
+static void a_bad_point_is_a_dead_letter_of_its_own_message(void **) {
     const outcome *result = read_message(
         MESSAGE("cacacaca", COLUMN(sizes, uint32_t, 2, 2, 2, 2), COLUMN(reals, double, 2, NAN, INFINITY, 3),
                 COLUMN(time_offsets_ms, int64_t, 0, 1, 2, 3), .time_ms = START_MS));
@@ -80,8 +77,7 @@ static void a_bad_point_is_a_dead_letter_of_its_own_message(void **state) {
     windrow__metrics__free_unpacked(alone, NULL);
 }
 
-static void each_fault_is_named(void **state) {
-    (void)state;
+static void each_fault_is_named(void **) {
     struct {
         Windrow__Metrics message;
         const char *reason;
@@ -109,8 +105,7 @@ static void each_fault_is_named(void **state) {
     }
 }
 
-static void text_never_passes_for_a_message(void **state) {
-    (void)state;
+static void text_never_passes_for_a_message(void **) {
     enum { TEXTS = 200, LONGEST = 24 };
     uint64_t seed = 3;
     for (int round = 0; round < 20; round++) {
@@ -125,8 +120,7 @@ static void text_never_passes_for_a_message(void **state) {
     }
 }
 
-static void tombstones_and_empty_records_are_ignored(void **state) {
-    (void)state;
+static void tombstones_and_empty_records_are_ignored(void **) {
     wr_text values[] = {wr_span(NULL, 0), wr_str("")};
     const outcome *result = run_records(wr_protobuf_processor(), 1, wr_str("app"), values, 2);
     assert_int_equal(result->letter_count, 0);

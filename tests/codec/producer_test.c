@@ -51,8 +51,7 @@ static rd_kafka_t *plain_client(rd_kafka_type_t type) {
     return rd_kafka_new(type, conf, problem, sizeof problem);
 }
 
-static void count_losses(void *user, wr_log_level level, const char *message) {
-    (void)user;
+static void count_losses(void *, wr_log_level level, const char *message) {
     if (level == WR_LOG_ERROR && strstr(message, "not delivered")) the.logged_losses++;
 }
 
@@ -60,8 +59,7 @@ static void set(const char *name, const char *value) {
     assert_ok(wr_config_set(the.config, name, value, NULL));
 }
 
-static int set_up(void **state) {
-    (void)state;
+static int set_up(void **) {
     memset(&the, 0, sizeof the);
     the.host = plain_client(RD_KAFKA_PRODUCER);
     the.cluster = rd_kafka_mock_cluster_new(the.host, 1);
@@ -73,8 +71,7 @@ static int set_up(void **state) {
     return 0;
 }
 
-static int tear_down(void **state) {
-    (void)state;
+static int tear_down(void **) {
     wr_producer_destroy(the.producer);
     wr_config_destroy(the.config);
     if (the.consumer) {
@@ -181,8 +178,7 @@ static void threads_share_batches_by_key(void **state) {
     assert_true(read_points((size_t)THREADS * POINTS_A_THREAD) < POINTS_A_THREAD / 10);
 }
 
-static void more_keys_than_fit_in_memory_all_arrive(void **state) {
-    (void)state;
+static void more_keys_than_fit_in_memory_all_arrive(void **) {
     enum { KEYS = 50000 };
     assert_ok(create());
     for (int i = 1; i <= KEYS; i++) assert_ok(add_for_key(i));
@@ -190,15 +186,13 @@ static void more_keys_than_fit_in_memory_all_arrive(void **state) {
     assert_int_equal(read_points(KEYS), KEYS);
 }
 
-static void a_batch_leaves_without_a_flush(void **state) {
-    (void)state;
+static void a_batch_leaves_without_a_flush(void **) {
     assert_ok(create());
     assert_ok(add_for_key(5));
     assert_int_equal(read_points(1), 1);
 }
 
-static void raw_records_arrive_as_they_are(void **state) {
-    (void)state;
+static void raw_records_arrive_as_they_are(void **) {
     assert_ok(create());
     wr_record keyed = {.key = wr_str("some key"), .value = wr_str("text"), .timestamp_ms = 1700000000123};
     assert_ok(wr_producer_send(the.producer, &keyed, NULL));
@@ -212,8 +206,7 @@ static void raw_records_arrive_as_they_are(void **state) {
     assert_true(!record->key && !record->payload);
 }
 
-static void bad_input_is_refused_at_once(void **state) {
-    (void)state;
+static void bad_input_is_refused_at_once(void **) {
     static char large[2 * 1024 * 1024];
     assert_ok(create());
     wr_tag tag = {wr_str("t"), wr_span("a\0b", 3)};
@@ -236,8 +229,7 @@ static void bad_input_is_refused_at_once(void **state) {
     assert_ok(flush(0));
 }
 
-static void a_lost_record_is_reported_once(void **state) {
-    (void)state;
+static void a_lost_record_is_reported_once(void **) {
     assert_ok(create());
     rd_kafka_mock_push_request_errors(the.cluster, PRODUCE_REQUEST, 1,
                                       RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED);
@@ -250,8 +242,7 @@ static void a_lost_record_is_reported_once(void **state) {
     assert_ok(flush(0));
 }
 
-static void an_outage_fills_the_queue_and_loses_nothing(void **state) {
-    (void)state;
+static void an_outage_fills_the_queue_and_loses_nothing(void **) {
     set("kafka.queue.buffering.max.messages", "2");
     set("store_timeout", "100ms");
     assert_ok(create());
@@ -278,8 +269,7 @@ static wr_status try_send_to(const char *topic) {
     return wr_producer_try_send(the.producer, &record, &envelope, &the.error);
 }
 
-static void an_envelope_names_topic_headers_and_callback(void **state) {
-    (void)state;
+static void an_envelope_names_topic_headers_and_callback(void **) {
     rd_kafka_mock_topic_create(the.cluster, "other", 1, 1);
     set("topic", "other");
     assert_ok(create());
@@ -302,8 +292,7 @@ static void an_envelope_names_topic_headers_and_callback(void **state) {
     assert_string_equal(id, "17");
 }
 
-static void each_record_taken_learns_its_fate_once(void **state) {
-    (void)state;
+static void each_record_taken_learns_its_fate_once(void **) {
     set("kafka.queue.buffering.max.messages", "2");
     assert_ok(create());
     rd_kafka_mock_push_request_errors(the.cluster, PRODUCE_REQUEST, 1, RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE);
@@ -324,8 +313,7 @@ static void each_record_taken_learns_its_fate_once(void **state) {
     assert_int_equal(the.fates[WR_OK], 0);
 }
 
-static void points_that_do_not_fit_are_counted_and_the_rest_arrive(void **state) {
-    (void)state;
+static void points_that_do_not_fit_are_counted_and_the_rest_arrive(void **) {
     static char member[32768];
     set("kafka.queue.buffering.max.kbytes", "1024");
     assert_ok(create());
@@ -345,8 +333,7 @@ static void points_that_do_not_fit_are_counted_and_the_rest_arrive(void **state)
     assert_int_equal(totals().points_sent, taken);
 }
 
-static void points_of_a_hot_key_are_spread_and_marked(void **state) {
-    (void)state;
+static void points_of_a_hot_key_are_spread_and_marked(void **) {
     enum { POINTS = 300000 };
     set("spread_hot_keys", "true");
     assert_ok(create());
@@ -368,8 +355,7 @@ static void points_of_a_hot_key_are_spread_and_marked(void **state) {
         assert_in_range(points[i], POINTS / PARTITIONS / 2, POINTS / PARTITIONS * 3 / 2);
 }
 
-static void a_failed_start_names_its_cause(void **state) {
-    (void)state;
+static void a_failed_start_names_its_cause(void **) {
     set("start_timeout", "1s");
     rd_kafka_mock_topic_set_error(the.cluster, "metrics", RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART);
     assert_int_equal(create(), WR_FAILED);

@@ -95,14 +95,12 @@ static void check_seed(uint64_t seed) {
     for (size_t i = 0; i < expected.row_count; i++) assert_string_equal(result->rows[i], expected.rows[i]);
 }
 
-static void random_lines_match_the_model(void **state) {
-    (void)state;
+static void random_lines_match_the_model(void **) {
     for (uint64_t seed = 1; seed <= 30; seed++) check_seed(seed);
 }
 
 /* Whatever a damaged line means, it must mean the same when its spelling is already known. */
-static void a_damaged_line_reads_alike_known_or_new(void **state) {
-    (void)state;
+static void a_damaged_line_reads_alike_known_or_new(void **) {
     static const char intact[] = "a:12|c|@0.5|#t:v|T1699999980", noise[] = ":|@#T,.-0cs ";
     uint64_t seed = 7;
     for (int round = 0; round < 1000; round++) {

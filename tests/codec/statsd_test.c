@@ -20,8 +20,7 @@ static void assert_both(const char *lines, const char *rows) {
     assert_clean(dogstatsd(lines), rows);
 }
 
-static void each_type_has_its_kind(void **state) {
-    (void)state;
+static void each_type_has_its_kind(void **) {
     assert_both("a:2|c\na:3|C", "counter a count=2 sum=5");
     assert_both("a:2|g\na:0.5|g", "gauge a count=2 last=0.5");
     assert_both("a:2|ms\na:3|h\na:-1.5|d\na:1|MS", "histogram a count=4 sum=4.5");
@@ -29,23 +28,20 @@ static void each_type_has_its_kind(void **state) {
     assert_both("a:1|c\na:1|g", "counter a count=1 sum=1; gauge a count=1 last=1");
 }
 
-static void numbers_keep_their_value(void **state) {
-    (void)state;
+static void numbers_keep_their_value(void **) {
     assert_both("disk:2.5e+9|g", "gauge disk count=1 last=2500000000");
     assert_both("a:9007199254740993|c", "counter a count=1 sum=9007199254740993");
     assert_both("a:9223372036854775807|c\na:-9223372036854775808|c", "counter a count=2 sum=-1");
     assert_both("a:+2|c\na:-.5|c\na:1.|c\na:1E2|c", "counter a count=4 sum=102.5");
 }
 
-static void values_that_are_not_finite_fail_alone(void **state) {
-    (void)state;
+static void values_that_are_not_finite_fail_alone(void **) {
     const outcome *result = dogstatsd("a:2|c\na:NaN|c\na:+Inf|c\na:3|c");
     assert_rows(result, "counter a count=2 sum=5");
     assert_int_equal(result->letter_count, 2);
 }
 
-static void rates_scale_counters_and_histograms(void **state) {
-    (void)state;
+static void rates_scale_counters_and_histograms(void **) {
     const outcome *result =
         statsd("hits:2|c|@0\nhits:2|c|@-0.5\nhits:2|c|@nan\nhits:2|c|@inf\nhits:2|c|@0.25");
     assert_rows(result, "counter hits count=1 sum=8");
@@ -56,15 +52,13 @@ static void rates_scale_counters_and_histograms(void **state) {
     assert_both("a:3|g|@0.5\nb:x|s|@0.5", "distinct b count=1 distinct=1; gauge a count=1 last=3");
 }
 
-static void a_line_may_hold_several_values(void **state) {
-    (void)state;
+static void a_line_may_hold_several_values(void **) {
     assert_both("a:1:2:3.5|d|@0.5|#t:v\na:1:1|d|@0.5|#t:v", "histogram a t=v count=10 sum=17");
     assert_both("a:1|c:2|ms\na:1|c:2|ms", "counter a count=2 sum=2; histogram a count=2 sum=4");
     assert_both("a:1|c|@0.5:3|c|#t:v", "counter a t=v count=2 sum=5");
 }
 
-static void tags_name_one_series_however_spelt(void **state) {
-    (void)state;
+static void tags_name_one_series_however_spelt(void **) {
     assert_both("a:1|c|#x:1,y:2\na:1|c|#y:2,x:1\na:1|c|#,y:2,,x:1,\na:1|c|#x:1|#y:2",
                 "counter a x=1,y=2 count=4 sum=4");
     assert_both("a:1|c|#bare\na:1|c|#bare:", "counter a bare= count=2 sum=2");
@@ -73,13 +67,11 @@ static void tags_name_one_series_however_spelt(void **state) {
     assert_both("a:1|c|#\na:1|c|\na:1|c", "counter a count=3 sum=3");
 }
 
-static void unknown_fields_are_skipped(void **state) {
-    (void)state;
+static void unknown_fields_are_skipped(void **) {
     assert_both("req:1|c|c:abc123\nreq:1|c|e:it-false,cn-app|card:low", "counter req count=2 sum=2");
 }
 
-static void a_time_holds_for_its_line_wherever_it_stands(void **state) {
-    (void)state;
+static void a_time_holds_for_its_line_wherever_it_stands(void **) {
     static const char *const endings[] = {"|#t|T%s", "|T%s|#t", "|#t|T%s|c:abc", "|#t|c:abc|T%s",
                                           "|#t|T%s.5"};
     for (size_t i = 0; i < COUNT_OF(endings); i++) {
@@ -93,8 +85,7 @@ static void a_time_holds_for_its_line_wherever_it_stands(void **state) {
     assert_both("a:1|c|T1699999980|@0.5\na:1|c", "counter a -60 count=1 sum=2; counter a count=1 sum=1");
 }
 
-static void events_checks_and_empty_records_are_ignored(void **state) {
-    (void)state;
+static void events_checks_and_empty_records_are_ignored(void **) {
     wr_text values[] = {wr_str("_e{5,4}:title|text|#a:b\n_sc|db|0|#a:b\na:1|c"), wr_span(NULL, 0), wr_str(""),
                         wr_str(" \r\n\n")};
     const outcome *result = run_records(wr_dogstatsd_processor(), 1, wr_str("app"), values, COUNT_OF(values));
@@ -102,16 +93,14 @@ static void events_checks_and_empty_records_are_ignored(void **state) {
     assert_int_equal(result->ignored, 5);
 }
 
-static void line_endings_and_marks_change_nothing(void **state) {
-    (void)state;
+static void line_endings_and_marks_change_nothing(void **) {
     assert_both("\xEF\xBB\xBF"
                 "a:1|c|#t:v\r\n\r\n\n  a:1|c|#t:v \t\r\n\xEF\xBB\xBF"
                 "a:1|c|#t:v",
                 "counter a t=v count=3 sum=3");
 }
 
-static void a_signed_gauge_is_a_value_or_a_change(void **state) {
-    (void)state;
+static void a_signed_gauge_is_a_value_or_a_change(void **) {
     assert_clean(dogstatsd("a:10|g\na:-3|g"), "gauge a count=2 last=-3");
     assert_clean(statsd("a:10|g\na:-3|g\na:+0.5|g"), "gauge a count=3 last=7.5");
     assert_clean(statsd("a:10|g\na:0|g\na:-3|g"), "gauge a count=3 last=-3");
@@ -119,8 +108,7 @@ static void a_signed_gauge_is_a_value_or_a_change(void **state) {
     assert_clean(run_records(wr_statsd_processor(), 4, wr_str("app"), values, 2), "gauge a count=2 last=3.5");
 }
 
-static void a_change_that_no_partition_can_know_is_refused(void **state) {
-    (void)state;
+static void a_change_that_no_partition_can_know_is_refused(void **) {
     wr_text values[] = {wr_str("a:0|g\na:-3|g"), wr_str("a:+2|g\nb:1|c")};
     const outcome *result = run_records(wr_statsd_processor(), 4, wr_span(NULL, 0), values, 2);
     assert_rows(result, "counter b count=1 sum=1; gauge a count=2 last=-3");
@@ -142,8 +130,7 @@ static void assert_refused(const char *line, const char *reason) {
     }
 }
 
-static void a_bad_line_is_a_dead_letter_alone(void **state) {
-    (void)state;
+static void a_bad_line_is_a_dead_letter_alone(void **) {
     static const char *const cases[][2] = {
         {"hello", "name:value|type"},
         {"a:1", "name:value|type"},
@@ -170,8 +157,7 @@ static void a_bad_line_is_a_dead_letter_alone(void **state) {
     for (size_t i = 0; i < COUNT_OF(cases); i++) assert_refused(cases[i][0], cases[i][1]);
 }
 
-static void tags_have_a_limit(void **state) {
-    (void)state;
+static void tags_have_a_limit(void **) {
     char line[2048] = "b:1|c|#", *end = line + strlen(line);
     for (int i = 0; i < WR_MAX_TAGS; i++) end += sprintf(end, "t%d,", i);
     const outcome *result = dogstatsd(line);

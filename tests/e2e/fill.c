@@ -11,7 +11,9 @@ enum { PARTITIONS = 8, APPS = 64, ROUTES = 16, WINDOWS = 64, WINDOW_MS = 60000, 
 enum { MOST_LATE_MS = 3 * WINDOW_MS };
 static const int64_t START_MS = INT64_C(1700000040000);
 
-static struct total { int64_t count, sum; } totals[WINDOWS][APPS][ROUTES];
+static struct total {
+    int64_t count, sum;
+} totals[WINDOWS][APPS][ROUTES];
 
 static void require(bool condition, const char *problem) {
     if (condition) return;
@@ -19,8 +21,7 @@ static void require(bool condition, const char *problem) {
     exit(1);
 }
 
-static void on_delivery(rd_kafka_t *producer, const rd_kafka_message_t *message, void *user) {
-    (void)producer, (void)user;
+static void on_delivery(rd_kafka_t *, const rd_kafka_message_t *message, void *) {
     require(!message->err, rd_kafka_err2str(message->err));
 }
 

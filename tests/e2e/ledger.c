@@ -8,8 +8,7 @@
 
 static wr_engine *engine;
 
-static wr_status count_and_forward(wr_partition *out, const wr_record *record, void *state) {
-    (void)state;
+static wr_status count_and_forward(wr_partition *out, const wr_record *record, void *) {
     char topic[256];
     const char *space = memchr(record->value.data, ' ', record->value.size);
     if (!space) return wr_reject(out, "no topic");
@@ -20,14 +19,13 @@ static wr_status count_and_forward(wr_partition *out, const wr_record *record, v
     return wr_emit(out, &(wr_message){.topic = topic, .key = record->key, .value = text, .id = id});
 }
 
-static wr_status note_flush(wr_transaction *transaction, void *user) {
-    (void)user;
+static wr_status note_flush(wr_transaction *transaction, void *) {
     wr_datum records = wr_integer((int64_t)wr_transaction_flush(transaction)->records);
     return wr_sql(transaction, "INSERT INTO flushes VALUES ($1)", &records, 1, NULL, NULL);
 }
 
-static void on_log(void *user, wr_log_level level, const char *message) {
-    (void)user, (void)level;
+static void on_log(void *, wr_log_level level, const char *message) {
+    (void)level;
     fprintf(stderr, "%s\n", message);
 }
 

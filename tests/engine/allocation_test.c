@@ -25,8 +25,7 @@ static wr_status configure(wr_config **config, const char *path) {
     return status;
 }
 
-static void a_setting_that_finds_no_memory_changes_nothing(void **state) {
-    (void)state;
+static void a_setting_that_finds_no_memory_changes_nothing(void **) {
     char path[] = "/tmp/windrow-test-XXXXXX";
     int file = mkstemp(path);
     dprintf(file,
@@ -152,18 +151,15 @@ static void sweep(wr_processor processor, write_fn *write_record) {
     wr_config_destroy(run.config);
 }
 
-static void statsd_stays_exact(void **state) {
-    (void)state;
+static void statsd_stays_exact(void **) {
     sweep(wr_statsd_processor(), write_statsd);
 }
 
-static void dogstatsd_stays_exact(void **state) {
-    (void)state;
+static void dogstatsd_stays_exact(void **) {
     sweep(wr_dogstatsd_processor(), write_dogstatsd);
 }
 
-static void protobuf_stays_exact(void **state) {
-    (void)state;
+static void protobuf_stays_exact(void **) {
     sweep(wr_protobuf_processor(), write_protobuf);
 }
 
@@ -174,8 +170,7 @@ static void write_json(FILE *record, int round) {
     fputs("{\"n\":\"many\"}\n{broken", record);
 }
 
-static void json_stays_exact(void **state) {
-    (void)state;
+static void json_stays_exact(void **) {
     wr_config *config = config_of("json.key=app\njson.tag=tag\njson.histogram=n\njson.distinct=n");
     wr_processor processor;
     assert_ok(wr_json_processor_create(&processor, config, NULL));

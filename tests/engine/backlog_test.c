@@ -18,8 +18,7 @@ static void assert_lag(const wr_meter *meter, uint64_t records, uint64_t age_ms)
     assert_int_equal(stats.lag_ms, age_ms);
 }
 
-static void a_backlog_is_as_old_as_its_records_but_no_older_than_the_last_lull(void **state) {
-    (void)state;
+static void a_backlog_is_as_old_as_its_records_but_no_older_than_the_last_lull(void **) {
     wr_meter meter = meter_at(100);
     meter.seen.last_record_ms = NOW_MS - 60000;
     wr_meter_note_end(&meter, 130, NOW_MS - 3000);
@@ -31,8 +30,7 @@ static void a_backlog_is_as_old_as_its_records_but_no_older_than_the_last_lull(v
     assert_lag(&meter, 5, 2000);
 }
 
-static void a_busy_partition_that_keeps_up_lags_little_however_old_its_timestamps(void **state) {
-    (void)state;
+static void a_busy_partition_that_keeps_up_lags_little_however_old_its_timestamps(void **) {
     wr_meter meter = meter_at(0);
     wr_sighting seen = {.last_record_ms = 1};
     for (int64_t at_ms = NOW_MS - 5000; at_ms <= NOW_MS; at_ms += 500) {
@@ -43,8 +41,7 @@ static void a_busy_partition_that_keeps_up_lags_little_however_old_its_timestamp
     assert_lag(&meter, 20, 500);
 }
 
-static void a_partition_that_was_never_read_lags_from_its_first_offset(void **state) {
-    (void)state;
+static void a_partition_that_was_never_read_lags_from_its_first_offset(void **) {
     wr_meter meter = meter_at(-1);
     assert_lag(&meter, 0, 0);
     meter.first_offset = 40;
@@ -52,8 +49,7 @@ static void a_partition_that_was_never_read_lags_from_its_first_offset(void **st
     assert_lag(&meter, 60, 9000);
 }
 
-static void what_a_blocked_store_has_not_taken_is_lag_though_it_was_read(void **state) {
-    (void)state;
+static void what_a_blocked_store_has_not_taken_is_lag_though_it_was_read(void **) {
     wr_meter meter = meter_at(100);
     meter.seen.is_at_end = true;
     meter.seen.stored_offset = 70;
@@ -63,8 +59,7 @@ static void what_a_blocked_store_has_not_taken_is_lag_though_it_was_read(void **
     assert_lag(&meter, 30, 4000);
 }
 
-static void a_stuck_workers_word_that_it_is_at_the_end_expires(void **state) {
-    (void)state;
+static void a_stuck_workers_word_that_it_is_at_the_end_expires(void **) {
     wr_meter meter = meter_at(100);
     meter.seen.is_at_end = true;
     meter.end_offset = 150;
@@ -84,8 +79,7 @@ static int turns_during(int64_t duration_ms, uint64_t records, uint64_t age_ms, 
     return turns;
 }
 
-static void an_alarm_is_raised_once_and_cleared_once_however_the_lag_wavers(void **state) {
-    (void)state;
+static void an_alarm_is_raised_once_and_cleared_once_however_the_lag_wavers(void **) {
     assert_int_equal(turns_during(500, 5000, 0, true) + turns_during(9000, 999, 9999, true), 0);
     assert_int_equal(turns_during(1500, 1000, 0, false), 1);
     assert_true(alarm.is_raised);

@@ -12,8 +12,7 @@ static void note_memory(void) {
     if (bytes > most_bytes) most_bytes = bytes;
 }
 
-static void add_row(void *state, const wr_row *row) {
-    (void)state;
+static void add_row(void *, const wr_row *row) {
     rows_flushed++;
     sum_flushed += row->whole_low;
 }
@@ -25,8 +24,7 @@ static void start_small(void) {
     start(processor, "memory=16MiB");
 }
 
-static void too_many_series_spill_and_totals_stay_exact(void **state) {
-    (void)state;
+static void too_many_series_spill_and_totals_stay_exact(void **) {
     enum { SERIES = 150000 };
     start_small();
     for (int i = 0; i < 2 * SERIES; i++) {
@@ -41,8 +39,7 @@ static void too_many_series_spill_and_totals_stay_exact(void **state) {
     assert_true(all.count == 2 * SERIES && all.sum == 6 * SERIES && sum_flushed == 6 * SERIES);
 }
 
-static void the_largest_partition_spills_first(void **state) {
-    (void)state;
+static void the_largest_partition_spills_first(void **) {
     start_small();
     assert_ok(wr_driver_assign(driver, 1));
     assert_ok(
@@ -52,8 +49,7 @@ static void the_largest_partition_spills_first(void **state) {
     assert_int_equal(sum_flushed, 0);
 }
 
-static void dead_letters_spill_too(void **state) {
-    (void)state;
+static void dead_letters_spill_too(void **) {
     static char junk[100000];
     memset(junk, 'x', sizeof junk);
     start_small();
@@ -65,8 +61,7 @@ static void dead_letters_spill_too(void **state) {
     assert_true(most_bytes <= BUDGET);
 }
 
-static void scattered_times_do_not_pile_up_windows(void **state) {
-    (void)state;
+static void scattered_times_do_not_pile_up_windows(void **) {
     start_small();
     for (int64_t i = 0; i < 40000; i++) {
         feed(START_MS - i * MINUTE_MS, "m:1|c");
@@ -89,8 +84,7 @@ static uint64_t churn(int64_t first, int64_t windows, int64_t apart_ms, const ch
     return most_bytes;
 }
 
-static void memory_levels_off_when_series_never_return(void **state) {
-    (void)state;
+static void memory_levels_off_when_series_never_return(void **) {
     const struct {
         int64_t apart_ms;
         const char *suffix;

@@ -42,8 +42,7 @@ static void lost(void *state) {
 }
 
 /* The gauge shows how many records the state has seen. */
-static wr_status number(wr_partition *out, const wr_record *record, void *state) {
-    (void)record;
+static wr_status number(wr_partition *out, const wr_record *, void *state) {
     return wr_gauge(out, wr_str("seen"), NULL, 0, (double)++*(int64_t *)state);
 }
 
@@ -59,14 +58,12 @@ static wr_status restore(wr_text saved, void *state) {
     return note('o');
 }
 
-static void window_closed(void *state, const wr_row *row) {
-    (void)state;
+static void window_closed(void *, const wr_row *row) {
     note('w');
     add_to_totals(&closed, row);
 }
 
-static void flushed(const wr_flush *flush, void *state) {
-    (void)state;
+static void flushed(const wr_flush *flush, void *) {
     note('f');
     last_flush = *flush;
 }
@@ -83,8 +80,7 @@ static const wr_processor processor = {.version = WR_PROCESSOR_VERSION,
                                        .flushed = flushed};
 
 /* Leaves two records in a snapshot, and the partition revoked. */
-static int store_two_records(void **state) {
-    (void)state;
+static int store_two_records(void **) {
     memset(calls, 0, sizeof calls);
     closed = (totals){0};
     start(processor, "pipeline=tally\ntopic=clicks");
@@ -100,8 +96,7 @@ static void fail_next(char call, wr_status status) {
     failure = status;
 }
 
-static void each_partitions_state_comes_back_with_its_offset(void **state) {
-    (void)state;
+static void each_partitions_state_comes_back_with_its_offset(void **) {
     assert_int_equal(last_flush.next_offset, 2);
     assert_ok(wr_driver_assign(driver, 1));
     assert_ok(wr_driver_assign(driver, 0));
@@ -111,8 +106,7 @@ static void each_partitions_state_comes_back_with_its_offset(void **state) {
     assert_rows(spilt(), "gauge seen +60 count=1 last=1; gauge seen count=3 last=3");
 }
 
-static void a_partition_is_revoked_once_stored_and_otherwise_lost(void **state) {
-    (void)state;
+static void a_partition_is_revoked_once_stored_and_otherwise_lost(void **) {
     assert_ok(wr_driver_assign(driver, 0));
     restart();
     assert_calls("aorao");
@@ -121,8 +115,7 @@ static void a_partition_is_revoked_once_stored_and_otherwise_lost(void **state) 
     assert_calls("l");
 }
 
-static void closed_rows_are_shown_before_their_commit(void **state) {
-    (void)state;
+static void closed_rows_are_shown_before_their_commit(void **) {
     assert_ok(wr_driver_assign(driver, 0));
     feed(START_MS + 1, "x");
     assert_int_equal(closed.rows, 0);
@@ -135,8 +128,7 @@ static void closed_rows_are_shown_before_their_commit(void **state) {
     assert_int_equal(last_flush.watermark_ms, START_MS + 66000);
 }
 
-static void a_passing_failure_to_take_the_partition_is_tried_again(void **state) {
-    (void)state;
+static void a_passing_failure_to_take_the_partition_is_tried_again(void **) {
     const struct {
         char call;
         const char *calls;
@@ -153,8 +145,7 @@ static void a_passing_failure_to_take_the_partition_is_tried_again(void **state)
     assert_rows(spilt(), "gauge seen count=2 last=2");
 }
 
-static void a_state_that_cannot_be_restored_stops_the_partition_and_writes_nothing(void **state) {
-    (void)state;
+static void a_state_that_cannot_be_restored_stops_the_partition_and_writes_nothing(void **) {
     fail_next('o', WR_BAD_RECORD);
     assert_int_equal(wr_driver_assign(driver, 0), WR_FAILED);
     assert_contains(wr_driver_error(driver), "clicks[0]");
@@ -164,8 +155,7 @@ static void a_state_that_cannot_be_restored_stops_the_partition_and_writes_nothi
     assert_int_equal(stats().flushes, 1);
 }
 
-static void a_passing_failure_to_save_delays_the_flush(void **state) {
-    (void)state;
+static void a_passing_failure_to_save_delays_the_flush(void **) {
     assert_ok(wr_driver_assign(driver, 0));
     feed(START_MS, "x");
     fail_next('s', WR_RETRY);
@@ -178,8 +168,7 @@ static void a_passing_failure_to_save_delays_the_flush(void **state) {
     assert_rows(stored(), "gauge seen count=3 last=3");
 }
 
-static void a_state_that_cannot_be_saved_is_lost_with_its_records(void **state) {
-    (void)state;
+static void a_state_that_cannot_be_saved_is_lost_with_its_records(void **) {
     assert_ok(wr_driver_assign(driver, 0));
     feed(START_MS, "x");
     fail_next('s', WR_FAILED);
@@ -189,8 +178,7 @@ static void a_state_that_cannot_be_saved_is_lost_with_its_records(void **state) 
     assert_int_equal(last_flush.next_offset, 2);
 }
 
-static void the_driver_refuses_a_partition_in_the_wrong_state(void **state) {
-    (void)state;
+static void the_driver_refuses_a_partition_in_the_wrong_state(void **) {
     assert_int_equal(try_feed(START_MS, wr_str("x")), WR_MISUSE);
     assert_int_equal(wr_driver_revoke(driver, 0), WR_MISUSE);
     assert_int_equal(wr_driver_assign(driver, 2), WR_MISUSE);

@@ -12,8 +12,7 @@ enum { RECORDS = 200, KEYS = 16, MOST_CONNECTIONS = 5 };
 
 #define QUICK "window=100ms\ngrace=0\ncheckpoint_interval=20ms\nkafka.fetch.wait.max.ms=50\n"
 
-static wr_status count_one(wr_partition *out, const wr_record *record, void *state) {
-    (void)record, (void)state;
+static wr_status count_one(wr_partition *out, const wr_record *, void *) {
     return wr_count(out, wr_str("m"), NULL, 0, 1);
 }
 
@@ -59,8 +58,7 @@ static void limit_files(rlim_t most) {
     assert_ok(setrlimit(RLIMIT_NOFILE, &files));
 }
 
-static void the_pipeline_that_would_use_up_the_open_files_is_refused_and_the_rest_work(void **state) {
-    (void)state;
+static void the_pipeline_that_would_use_up_the_open_files_is_refused_and_the_rest_work(void **) {
     wr_engine *engine = start_empty("");
     produce(RECORDS, KEYS, START_MS, "x");
     limit_files(120);
@@ -81,8 +79,7 @@ static void the_pipeline_that_would_use_up_the_open_files_is_refused_and_the_res
     limit_files(RLIM_INFINITY);
 }
 
-static void a_hundred_pipelines_share_a_handful_of_connections(void **state) {
-    (void)state;
+static void a_hundred_pipelines_share_a_handful_of_connections(void **) {
 #ifdef __SANITIZE_THREAD__
     enum { PIPELINES = 8 }; /* each of its threads takes megabytes */
 #else
@@ -123,8 +120,7 @@ static void *churn(void *argument) {
     return NULL;
 }
 
-static void pipelines_come_and_go_and_memory_is_divided_anew(void **state) {
-    (void)state;
+static void pipelines_come_and_go_and_memory_is_divided_anew(void **) {
     wr_engine *engine = start_empty("memory=16MiB");
     produce(RECORDS, KEYS, START_MS, "x");
     wr_pipeline *steady = add_pipeline(engine, "steady", counter, QUICK);
@@ -162,8 +158,7 @@ static void assert_fails(wr_pipeline *pipeline, const char *cause) {
     assert_contains(why.message, cause);
 }
 
-static void a_pipeline_fails_or_sticks_alone_and_says_why(void **state) {
-    (void)state;
+static void a_pipeline_fails_or_sticks_alone_and_says_why(void **) {
     wr_engine *engine = start_empty("");
     is_held = true;
     wr_pipeline *missing = add_pipeline(engine, "missing", counter, "topic=no_such_topic_at_all");
@@ -193,8 +188,7 @@ static void a_pipeline_fails_or_sticks_alone_and_says_why(void **state) {
     wr_engine_destroy(engine);
 }
 
-static wr_status count_by_key(wr_partition *out, const wr_record *record, void *state) {
-    (void)state;
+static wr_status count_by_key(wr_partition *out, const wr_record *record, void *) {
     return wr_upsert(out, 0, (wr_datum[]){wr_string(record->key), wr_integer(1)}, 2);
 }
 
@@ -228,13 +222,11 @@ static void outlast(const char *trouble, const char *remedy, bool shows_soon) {
     stop(engine);
 }
 
-static void a_locked_table_holds_up_only_its_own_pipelines(void **state) {
-    (void)state;
+static void a_locked_table_holds_up_only_its_own_pipelines(void **) {
     outlast("BEGIN; LOCK totals", "COMMIT", true);
 }
 
-static void writes_that_hang_hold_up_only_their_own_pipelines(void **state) {
-    (void)state;
+static void writes_that_hang_hold_up_only_their_own_pipelines(void **) {
     outlast("CREATE TABLE brake AS SELECT 1;"
             "CREATE FUNCTION hang() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
             "WHILE EXISTS (SELECT FROM brake) LOOP PERFORM pg_sleep(0.05); END LOOP; RETURN NULL; END $$;"

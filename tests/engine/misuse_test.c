@@ -7,16 +7,14 @@
 static wr_engine *engine;
 static wr_error error;
 
-static int create_engine(void **state) {
-    (void)state;
+static int create_engine(void **) {
     wr_config *config = config_of("postgres=no_such_option=1");
     assert_ok(wr_engine_create(&engine, config, NULL));
     wr_config_destroy(config);
     return 0;
 }
 
-static int destroy_engine(void **state) {
-    (void)state;
+static int destroy_engine(void **) {
     wr_engine_destroy(engine);
     return 0;
 }
@@ -33,8 +31,7 @@ static void assert_misuse(wr_status status, const char *cause) {
     assert_contains(error.message, cause);
 }
 
-static void missing_or_contradictory_settings_are_named(void **state) {
-    (void)state;
+static void missing_or_contradictory_settings_are_named(void **) {
     const char *cases[][2] = {{"brokers=b\ntopic=t", "'pipeline'"},
                               {"pipeline=p\ntopic=t", "'brokers'"},
                               {"pipeline=p\nbrokers=b", "'topic'"},
@@ -46,13 +43,11 @@ static void missing_or_contradictory_settings_are_named(void **state) {
     assert_misuse(add(wr_statsd_processor(), NAMED), "already");
 }
 
-static wr_status save_nothing(wr_saver *saver, void *state) {
-    (void)saver, (void)state;
+static wr_status save_nothing(wr_saver *, void *) {
     return WR_OK;
 }
 
-static void an_incomplete_processor_is_refused(void **state) {
-    (void)state;
+static void an_incomplete_processor_is_refused(void **) {
     wr_processor processor = wr_statsd_processor();
     assert_misuse(add((wr_processor){.record = processor.record}, NAMED), "version");
     assert_misuse(add((wr_processor){.version = WR_PROCESSOR_VERSION}, NAMED), "record");
@@ -60,8 +55,7 @@ static void an_incomplete_processor_is_refused(void **state) {
     assert_misuse(add(processor, NAMED), "restore");
 }
 
-static void calls_out_of_order_are_refused(void **state) {
-    (void)state;
+static void calls_out_of_order_are_refused(void **) {
     assert_misuse(wr_engine_wait(engine, 0, &error), "not been started");
     assert_ok(add(wr_statsd_processor(), NAMED));
     assert_ok(wr_engine_start(engine, NULL));

@@ -24,31 +24,26 @@ static int64_t now_ms, rows_at[LONGEST_RUN_MS], rows_a_window;
 static uint64_t dice;
 static bool pushes_back;
 
-static wr_status count_series(wr_partition *out, const wr_record *record, void *state) {
-    (void)state;
+static wr_status count_series(wr_partition *out, const wr_record *record, void *) {
     int64_t series = record->offset % rows_a_window;
     char name[] = {(char)('a' + series % 26), (char)('a' + series / 26 % 26), (char)('a' + series / 676), 0};
     return wr_count(out, wr_str(name), NULL, 0, 1);
 }
 
-static int64_t wall_ms(void *user) {
-    (void)user;
+static int64_t wall_ms(void *) {
     return 2 * START_MS + now_ms;
 }
 
-static int64_t steady_us(void *user) {
-    (void)user;
+static int64_t steady_us(void *) {
     return now_ms * 1000;
 }
 
-static bool zero_bytes(void *user, void *bytes, size_t size) {
-    (void)user;
+static bool zero_bytes(void *, void *bytes, size_t size) {
     memset(bytes, 0, size);
     return true;
 }
 
-static uint64_t none_lost(void *user) {
-    (void)user;
+static uint64_t none_lost(void *) {
     return 0;
 }
 
@@ -58,24 +53,21 @@ static void submit(void *user, wr_job *job) {
     self->away[self->away_count++] = job;
 }
 
-static wr_status claim(wr_store *store, const wr_claim *owner, int32_t partitions, wr_checkpoint *out,
-                       wr_error *error) {
-    (void)store, (void)owner, (void)partitions, (void)error;
+static wr_status claim(wr_store *, const wr_claim *, int32_t partitions, wr_checkpoint *out, wr_error *) {
+    (void)partitions;
     *out = (wr_checkpoint){.position = {.next_offset = -1, .last_offset = -1}};
     return WR_OK;
 }
 
-static wr_status commit(wr_store *store, const wr_claim *owner, const wr_batch *batch, bool *voided,
-                        wr_error *error) {
-    (void)store, (void)owner, (void)error;
+static wr_status commit(wr_store *, const wr_claim *, const wr_batch *batch, bool *voided, wr_error *) {
     *voided = false;
     if (pushes_back && next_random(&dice) % 4 == 0) return WR_RETRY;
     for (size_t i = 0; i < batch->window_count; i++) rows_at[now_ms] += (int64_t)batch->windows[i].row_count;
     return WR_OK;
 }
 
-static wr_status pace(wr_store *store, const char *pipeline, wr_pace *visit, wr_error *error) {
-    (void)store, (void)pipeline, (void)error;
+static wr_status pace(wr_store *, const char *pipeline, wr_pace *visit, wr_error *) {
+    (void)pipeline;
     wr_ledger_visit(&ledger, now_ms, visit);
     return WR_OK;
 }
@@ -108,17 +100,16 @@ static bool poll_logs(wr_source *source, int timeout_ms, bool with_records) {
     return false;
 }
 
-static void count_start(wr_source *source, wr_feed *feed, int64_t offset) {
-    (void)feed, (void)offset;
+static void count_start(wr_source *source, wr_feed *, int64_t offset) {
+    (void)offset;
     ((process *)source)->starts++;
 }
 
-static void ignore_stop(wr_source *source, wr_feed *feed) {
-    (void)source, (void)feed;
+static void ignore_stop(wr_source *, wr_feed *) {
 }
 
-static void ignore_offset(wr_source *source, wr_feed *feed, int64_t offset) {
-    (void)source, (void)feed, (void)offset;
+static void ignore_offset(wr_source *, wr_feed *, int64_t offset) {
+    (void)offset;
 }
 
 static void start(process *self, size_t partitions, size_t busy_count) {
@@ -165,8 +156,7 @@ static void assert_every_span_since(int64_t from_ms, int64_t rate) {
         assert_in_range(rows_between(from_ms, from_ms + SPAN_MS), rate * 45 / 10, rate * 55 / 10);
 }
 
-static int set_up(void **state) {
-    (void)state;
+static int set_up(void **) {
     config = config_of("pipeline=p\nwindow=1s\ngrace=0\nmax_initial_rejects=0");
     memset(rows_at, 0, sizeof rows_at);
     ledger = (wr_ledger){.rate = BUDGET};
@@ -176,15 +166,13 @@ static int set_up(void **state) {
     return 0;
 }
 
-static int tear_down(void **state) {
-    (void)state;
+static int tear_down(void **) {
     for (size_t i = 0; i < COUNT_OF(processes); i++) crash(&processes[i]);
     wr_config_destroy(config);
     return 0;
 }
 
-static void one_busy_partition_uses_the_whole_budget_and_is_fetched_once(void **state) {
-    (void)state;
+static void one_busy_partition_uses_the_whole_budget_and_is_fetched_once(void **) {
     start(&processes[0], 8, 1);
     run_until(30000);
     assert_every_span_since(1000, BUDGET);
@@ -193,8 +181,7 @@ static void one_busy_partition_uses_the_whole_budget_and_is_fetched_once(void **
     assert_true(processes[0].worker.crew.context.stats.throttled_ms > 10000);
 }
 
-static void processes_share_the_budget_through_crashes(void **state) {
-    (void)state;
+static void processes_share_the_budget_through_crashes(void **) {
     start(&processes[0], MOST_FEEDS, MOST_FEEDS);
     for (int64_t round = 1; round <= 8; round++) {
         start(&processes[1], 3, 3);
@@ -205,8 +192,7 @@ static void processes_share_the_budget_through_crashes(void **state) {
     assert_every_span_since(1000, BUDGET);
 }
 
-static void a_changed_rate_holds_soon_after(void **state) {
-    (void)state;
+static void a_changed_rate_holds_soon_after(void **) {
     start(&processes[0], 4, 4);
     start(&processes[1], 4, 1);
     const int64_t rates[] = {10000, 1500, 200, 3000};
@@ -218,8 +204,7 @@ static void a_changed_rate_holds_soon_after(void **state) {
     }
 }
 
-static void a_window_larger_than_an_allowance_is_written_whole_and_then_paid_for(void **state) {
-    (void)state;
+static void a_window_larger_than_an_allowance_is_written_whole_and_then_paid_for(void **) {
     rows_a_window = 3 * BUDGET;
     start(&processes[0], 1, 1);
     run_until(61000);
@@ -228,8 +213,7 @@ static void a_window_larger_than_an_allowance_is_written_whole_and_then_paid_for
     assert_in_range(rows_between(0, now_ms), 60 * BUDGET - rows_a_window, 60 * BUDGET + rows_a_window);
 }
 
-static void push_back_slows_the_pace_until_it_ends(void **state) {
-    (void)state;
+static void push_back_slows_the_pace_until_it_ends(void **) {
     start(&processes[0], 4, 4);
     pushes_back = true;
     run_until(21000);
@@ -239,8 +223,7 @@ static void push_back_slows_the_pace_until_it_ends(void **state) {
     assert_every_span_since(28000, BUDGET);
 }
 
-static void a_stop_stores_all_in_time_and_leaves_the_debt_behind(void **state) {
-    (void)state;
+static void a_stop_stores_all_in_time_and_leaves_the_debt_behind(void **) {
     rows_a_window = 8 * BUDGET;
     start(&processes[0], 1, 1);
     run_until(3000);
@@ -251,8 +234,7 @@ static void a_stop_stores_all_in_time_and_leaves_the_debt_behind(void **state) {
     assert_true(ledger.owed_rows > 2.5 * (double)rows_a_window);
 }
 
-static wr_status upsert_offset(wr_partition *out, const wr_record *record, void *state) {
-    (void)state;
+static wr_status upsert_offset(wr_partition *out, const wr_record *record, void *) {
     return wr_upsert(out, 0, (wr_datum[]){wr_integer(record->offset), wr_integer(1)}, 2);
 }
 
@@ -260,8 +242,7 @@ static void note_largest(const wr_flush *flush, void *largest) {
     if (flush->keyed_rows > *(uint64_t *)largest) *(uint64_t *)largest = flush->keyed_rows;
 }
 
-static void keyed_rows_come_in_bounded_batches_even_without_a_budget(void **state) {
-    (void)state;
+static void keyed_rows_come_in_bounded_batches_even_without_a_budget(void **) {
     const wr_column columns[] = {{"key", WR_INTEGER, WR_KEY}, {"total", WR_INTEGER, WR_ADD}};
     uint64_t largest = 0;
     wr_processor processor = {.version = WR_PROCESSOR_VERSION,

@@ -21,8 +21,7 @@ static bool relay_all(const wr_config *config) {
     return status == WR_OK;
 }
 
-static void a_failed_allocation_loses_no_message(void **state) {
-    (void)state;
+static void a_failed_allocation_loses_no_message(void **) {
     make_topic();
     finish(start_engine(NULL, "schema", wr_statsd_processor(), "until_end=true"));
     wr_config *config = server_config("p", "");

@@ -20,8 +20,7 @@ static wr_processor sender_to(const char *topic) {
         .version = WR_PROCESSOR_VERSION, .user = (void *)topic, .record = answer, .emits = true};
 }
 
-static void a_pipeline_leaves_with_messages_under_way_and_another_goes_on(void **state) {
-    (void)state;
+static void a_pipeline_leaves_with_messages_under_way_and_another_goes_on(void **) {
     make_topic();
     wr_config *config = server_config("", "");
     char own[128];

@@ -29,8 +29,7 @@ static int64_t deliver_points(const wr_config *config) {
     return taken;
 }
 
-static void a_producer_delivers_exactly_the_points_that_it_took(void **state) {
-    (void)state;
+static void a_producer_delivers_exactly_the_points_that_it_took(void **) {
     make_topic();
     wr_config *config = server_config("", "");
     int64_t delivered = 0;
@@ -57,8 +56,7 @@ static wr_status run_to_the_end(const wr_config *config, wr_error *error) {
 }
 
 /* Threads make the order of allocations vary, so a run may skip one and repeat another. */
-static void an_engine_stores_exact_results_or_says_that_it_could_not_start(void **state) {
-    (void)state;
+static void an_engine_stores_exact_results_or_says_that_it_could_not_start(void **) {
     make_topic();
     produce(3, 1, START_MS, "m:5|c\nms:2|ms\nnonsense");
     uint64_t nth = 0, completed = 0, failures;

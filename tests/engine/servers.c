@@ -14,8 +14,8 @@ static PGconn *connection;
 static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
 static char log_text[65536];
 
-static void keep_message(void *user, wr_log_level level, const char *message) {
-    (void)user, (void)level;
+static void keep_message(void *, wr_log_level level, const char *message) {
+    (void)level;
     pthread_mutex_lock(&log_lock);
     size_t used = strlen(log_text);
     snprintf(log_text + used, sizeof log_text - used, "%s\n", message);
@@ -44,8 +44,7 @@ static void administer(const char *verb, const char *options) {
     PQfinish(admin);
 }
 
-static int make_database(void **state) {
-    (void)state;
+static int make_database(void **) {
     assert_non_null(getenv("WINDROW_POSTGRES"));
     snprintf(database, sizeof database, "engine_%d_%lld", getpid(), (long long)time(NULL));
     snprintf(conninfo, sizeof conninfo, "%s dbname=%s", getenv("WINDROW_POSTGRES"), database);
@@ -54,8 +53,7 @@ static int make_database(void **state) {
     return 0;
 }
 
-static int drop_database(void **state) {
-    (void)state;
+static int drop_database(void **) {
     PQfinish(connection);
     if (connection) administer("DROP", "WITH (FORCE)");
     return 0;

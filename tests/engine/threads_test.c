@@ -36,14 +36,13 @@ static void *watch_until_all_is_read(void *pipeline) {
     return NULL;
 }
 
-static wr_status count_twice_without_key(wr_partition *out, const wr_record *record, void *state) {
-    (void)record, (void)state;
+static wr_status count_twice_without_key(wr_partition *out, const wr_record *, void *) {
     wr_set_key(out, wr_str(""));
     wr_count(out, wr_str("a"), NULL, 0, 1);
     return wr_count(out, wr_str("b"), NULL, 0, 2);
 }
 
-static _Thread_local int partitions_owned;
+static thread_local int partitions_owned;
 static atomic_int workers_with_half;
 
 static void own(int more) {
@@ -51,14 +50,12 @@ static void own(int more) {
     partitions_owned += more;
 }
 
-static wr_status gain_partition(void **state, const wr_assignment *assignment, void *user) {
-    (void)state, (void)assignment, (void)user;
+static wr_status gain_partition(void **, const wr_assignment *, void *) {
     own(1);
     return WR_OK;
 }
 
-static void lose_partition(void *state) {
-    (void)state;
+static void lose_partition(void *) {
     own(-1);
 }
 
@@ -68,8 +65,7 @@ static const wr_processor keyless = {.version = WR_PROCESSOR_VERSION,
                                      .revoked = lose_partition,
                                      .lost = lose_partition};
 
-static void open_windows_are_read_whole_and_merged_while_records_flow(void **state) {
-    (void)state;
+static void open_windows_are_read_whole_and_merged_while_records_flow(void **) {
     make_topic();
     wr_pipeline *pipeline;
     wr_engine *engine =
@@ -96,8 +92,7 @@ static void open_windows_are_read_whole_and_merged_while_records_flow(void **sta
     finish(engine);
 }
 
-static void statistics_describe_a_bounded_run(void **state) {
-    (void)state;
+static void statistics_describe_a_bounded_run(void **) {
     make_topic();
     produce(RECORDS, KEYS, START_MS, "a:1|c\nb:1|c\nnonsense");
     wr_pipeline *pipeline;
@@ -114,8 +109,7 @@ static void statistics_describe_a_bounded_run(void **state) {
     assert_int_equal(stored_sum("p"), 2 * RECORDS);
 }
 
-static void two_engines_in_a_process_share_a_pipeline(void **state) {
-    (void)state;
+static void two_engines_in_a_process_share_a_pipeline(void **) {
     make_topic();
     const char *settings = QUICK_GROUP "window=1s\ngrace=0\ncheckpoint_interval=10ms";
     wr_pipeline *pipelines[2];
@@ -132,8 +126,7 @@ static void two_engines_in_a_process_share_a_pipeline(void **state) {
     assert_int_equal(stored_sum("p"), 4 * RECORDS);
 }
 
-static void two_pipelines_in_an_engine_keep_their_own_results(void **state) {
-    (void)state;
+static void two_pipelines_in_an_engine_keep_their_own_results(void **) {
     make_topic();
     produce(RECORDS, KEYS, START_MS, "m:5|c");
     wr_config *configs[] = {server_config("a", "until_end=true"), server_config("b", "until_end=true")};
@@ -159,8 +152,7 @@ static void stop_on_signal(int number) {
 }
 
 /* Waits at the gate for a record that says so. */
-static wr_status count_through_gate(wr_partition *out, const wr_record *record, void *state) {
-    (void)state;
+static wr_status count_through_gate(wr_partition *out, const wr_record *record, void *) {
     sigset_t blocked;
     pthread_sigmask(SIG_BLOCK, NULL, &blocked);
     if (!sigismember(&blocked, SIGUSR1)) saw_signals_unblocked = true;
@@ -173,8 +165,7 @@ static wr_status count_through_gate(wr_partition *out, const wr_record *record, 
 
 static const wr_processor gated = {.version = WR_PROCESSOR_VERSION, .record = count_through_gate};
 
-static void a_signal_handler_stops_the_engine_and_open_windows_survive(void **state) {
-    (void)state;
+static void a_signal_handler_stops_the_engine_and_open_windows_survive(void **) {
     make_topic();
     produce(RECORDS, KEYS, 0, "x");
     wr_pipeline *pipeline;
@@ -201,8 +192,7 @@ static void block_in_a_callback(int64_t time_ms) {
     AWAIT(is_at_gate);
 }
 
-static void a_stuck_callback_is_reported_and_no_call_waits_for_it(void **state) {
-    (void)state;
+static void a_stuck_callback_is_reported_and_no_call_waits_for_it(void **) {
     make_topic();
     wr_pipeline *pipeline;
     wr_engine *engine =
@@ -222,8 +212,7 @@ static void a_stuck_callback_is_reported_and_no_call_waits_for_it(void **state) 
     assert_int_equal(stored_sum("p"), 1);
 }
 
-static void a_blocked_worker_does_not_take_its_partitions_for_idle(void **state) {
-    (void)state;
+static void a_blocked_worker_does_not_take_its_partitions_for_idle(void **) {
     make_topic();
     wr_pipeline *pipeline;
     wr_engine *engine = start_engine(&pipeline, "p", gated, "window=1s\ngrace=0");
@@ -247,8 +236,7 @@ static void a_blocked_worker_does_not_take_its_partitions_for_idle(void **state)
     assert_int_equal(last.late_updates, 0);
 }
 
-static void a_stop_at_any_moment_of_the_start_is_clean(void **state) {
-    (void)state;
+static void a_stop_at_any_moment_of_the_start_is_clean(void **) {
     make_topic();
     produce(RECORDS, KEYS, START_MS, "x");
     for (useconds_t delay_us = 250; delay_us < 300000; delay_us *= 2) {
@@ -260,8 +248,7 @@ static void a_stop_at_any_moment_of_the_start_is_clean(void **state) {
     assert_int_equal(stored_sum("p"), RECORDS);
 }
 
-static void a_stop_with_no_time_to_leave_the_group_still_ends(void **state) {
-    (void)state;
+static void a_stop_with_no_time_to_leave_the_group_still_ends(void **) {
     make_topic();
     for (char name[] = "a"; name[0] < 'i'; name[0]++) {
         wr_pipeline *pipeline;

@@ -13,8 +13,7 @@ enum { RECORDS = 12000, KEYS = 16 };
 #define WINDOWS "window=1s\ngrace=0\nkafka.fetch.wait.max.ms=50\n"
 
 /* Ten records are ten series of one window, so each is a row. */
-static wr_status write_a_row(wr_partition *out, const wr_record *record, void *state) {
-    (void)state;
+static wr_status write_a_row(wr_partition *out, const wr_record *record, void *) {
     wr_set_time(out, START_MS + record->offset / 10 * 1000, WR_MILLISECONDS);
     return wr_count(out, wr_span(&"abcdefghij"[record->offset % 10], 1), NULL, 0, 1);
 }
@@ -33,8 +32,7 @@ static int64_t stored_rows(void) {
         "p");
 }
 
-static void two_engines_share_a_budget_that_either_can_change(void **state) {
-    (void)state;
+static void two_engines_share_a_budget_that_either_can_change(void **) {
     enum { BUDGET = 1000 };
     const char *settings = QUICK_GROUP WINDOWS "write_budget=1000\nmaintenance_interval=500ms";
     make_topic();
@@ -67,8 +65,7 @@ static void two_engines_share_a_budget_that_either_can_change(void **state) {
     }
 }
 
-static void a_process_that_writes_freely_soon_hears_of_a_budget(void **state) {
-    (void)state;
+static void a_process_that_writes_freely_soon_hears_of_a_budget(void **) {
     make_topic();
     wr_pipeline *pipeline;
     wr_engine *engine =
@@ -82,8 +79,7 @@ static void a_process_that_writes_freely_soon_hears_of_a_budget(void **state) {
 
 static atomic_int raises, clears;
 
-static void count_alarm(void *user, wr_pipeline *pipeline, const wr_alarm *alarm) {
-    (void)user;
+static void count_alarm(void *, wr_pipeline *pipeline, const wr_alarm *alarm) {
     if (stats_of(pipeline).alarm_is_raised == alarm->is_raised) ++*(alarm->is_raised ? &raises : &clears);
 }
 
@@ -95,8 +91,7 @@ static wr_partition_stats busiest_of(wr_pipeline *pipeline) {
     return busiest;
 }
 
-static void a_paused_partitions_backlog_is_measured_and_alarms_once(void **state) {
-    (void)state;
+static void a_paused_partitions_backlog_is_measured_and_alarms_once(void **) {
     make_topic();
     wr_engine *engine = create_engine("");
     wr_engine_set_alarm(engine, count_alarm, NULL);
@@ -123,8 +118,7 @@ static void a_paused_partitions_backlog_is_measured_and_alarms_once(void **state
     assert_true(raises == 1 && clears == 1);
 }
 
-static void partitions_that_cannot_be_claimed_show_their_whole_backlog(void **state) {
-    (void)state;
+static void partitions_that_cannot_be_claimed_show_their_whole_backlog(void **) {
     make_topic();
     produce(100, KEYS, 0, "x");
     finish(start_engine(NULL, "first", rows, WINDOWS "until_end=true"));
@@ -139,8 +133,7 @@ static void partitions_that_cannot_be_claimed_show_their_whole_backlog(void **st
 
 /* Visits follow each other with next to no time between, so each is checked against the two bounds of
  * what has passed: none, and all that the test has seen. */
-static void postgres_keeps_the_same_account_as_the_ledger(void **state) {
-    (void)state;
+static void postgres_keeps_the_same_account_as_the_ledger(void **) {
     make_topic();
     wr_config *config = server_config("p", "");
     wr_store *store;

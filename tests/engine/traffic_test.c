@@ -7,8 +7,7 @@ static wr_traffic traffic;
 static wr_hot_key hottest[WR_HOT_KEYS];
 static uint64_t samples;
 
-static int reset(void **state) {
-    (void)state;
+static int reset(void **) {
     traffic = (wr_traffic){0};
     samples = 0;
     return 0;
@@ -26,8 +25,7 @@ static void assert_hot(size_t place, const char *key, double share) {
     assert_float_equal(hottest[place].share, share, 0.03);
 }
 
-static void hot_keys_that_come_in_turn_are_found_among_a_million_from_few_samples(void **state) {
-    (void)state;
+static void hot_keys_that_come_in_turn_are_found_among_a_million_from_few_samples(void **) {
     enum { RECORDS = 2000000 };
     for (int i = 0; i < RECORDS; i++)
         offer(i % 4 == 1 ? wr_str("whale") : i % 8 == 2 ? wr_str("seal") : wr_span(&i, sizeof i));
@@ -36,8 +34,7 @@ static void hot_keys_that_come_in_turn_are_found_among_a_million_from_few_sample
     assert_true(hottest[2].share < 0.01 && samples < RECORDS / 100);
 }
 
-static void a_key_that_cools_gives_way(void **state) {
-    (void)state;
+static void a_key_that_cools_gives_way(void **) {
     for (int i = 0; i < 100000; i++) offer(wr_str("old"));
     for (int period = 0; period < 12; period++) {
         wr_traffic_fade(&traffic);
@@ -46,8 +43,7 @@ static void a_key_that_cools_gives_way(void **state) {
     assert_hot(0, "new", 0.5);
 }
 
-static void any_key_is_named_in_printable_text(void **state) {
-    (void)state;
+static void any_key_is_named_in_printable_text(void **) {
     char long_key[500];
     memset(long_key, 0xFF, sizeof long_key);
     for (int i = 0; i < 3; i++) offer(wr_span("a\0\x1b\\\n", 5));
@@ -57,8 +53,7 @@ static void any_key_is_named_in_printable_text(void **state) {
     assert_true(hottest[2].share == 0 && !hottest[2].key[0]);
 }
 
-static void shares_of_one_key_from_several_workers_add_up(void **state) {
-    (void)state;
+static void shares_of_one_key_from_several_workers_add_up(void **) {
     wr_hot_key merged[WR_HOT_KEYS] = {0};
     for (int i = 0; i < 2 * WR_HOT_KEYS; i++)
         wr_hot_keys_add(merged, (wr_hot_key){{(char)('a' + i)}, i / 1000.0});

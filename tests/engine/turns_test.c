@@ -19,8 +19,7 @@ static tenant tenants[CLIENTS];
 static size_t tenant_count;
 static int64_t now_ms, evictions;
 
-static int reset(void **state) {
-    (void)state;
+static int reset(void **) {
     memset(seats, 0, sizeof seats);
     turns = (wr_turns){.seats = seats, .writers = WRITERS, .is_shared = true};
     now_ms = evictions = 0;
@@ -63,8 +62,7 @@ static void run_for(int64_t duration_ms) {
     }
 }
 
-static void known_troublemakers_of_every_kind_cost_a_sound_pipeline_no_wait(void **state) {
-    (void)state;
+static void known_troublemakers_of_every_kind_cost_a_sound_pipeline_no_wait(void **) {
     for (int i = 0; i < 3; i++) {
         add_tenant(JOBS, HANG_MS, true);
         add_tenant(JOBS, 2000, false);
@@ -77,8 +75,7 @@ static void known_troublemakers_of_every_kind_cost_a_sound_pipeline_no_wait(void
     for (size_t i = 0; i < tenant_count; i++) assert_true(tenants[i].fails || tenants[i].done > 0);
 }
 
-static void pipelines_that_hang_all_at_once_are_made_to_give_a_seat_back(void **state) {
-    (void)state;
+static void pipelines_that_hang_all_at_once_are_made_to_give_a_seat_back(void **) {
     for (int i = 0; i < SEATS; i++) add_tenant(JOBS, HANG_MS, true);
     run_for(1);
     tenant *sound = add_tenant(1, 5, false);
@@ -87,8 +84,7 @@ static void pipelines_that_hang_all_at_once_are_made_to_give_a_seat_back(void **
     assert_true(sound->done > 1000);
 }
 
-static void many_that_hang_are_found_out_several_at_a_time(void **state) {
-    (void)state;
+static void many_that_hang_are_found_out_several_at_a_time(void **) {
     for (int i = 0; i < CLIENTS - 1; i++) add_tenant(1, HANG_MS, true);
     run_for(1);
     tenant *sound = add_tenant(1, 5, false);
@@ -96,8 +92,7 @@ static void many_that_hang_are_found_out_several_at_a_time(void **state) {
     assert_in_range(sound->longest_wait_ms, 0, (CLIENTS / WR_SPARE_SEATS) * WR_EVICT_AFTER_MS);
 }
 
-static void those_that_hang_keep_out_neither_the_slow_nor_a_start(void **state) {
-    (void)state;
+static void those_that_hang_keep_out_neither_the_slow_nor_a_start(void **) {
     for (int i = 0; i < SEATS - 1; i++) add_tenant(1, 100 * HANG_MS, true);
     tenant *slow = add_tenant(1, 2 * WR_SLOW_JOB_MS, false);
     run_for(1000);
@@ -110,8 +105,7 @@ static void those_that_hang_keep_out_neither_the_slow_nor_a_start(void **state) 
     assert_in_range(slow->longest_wait_ms, 0, 2 * WR_SLOW_JOB_MS);
 }
 
-static void flushes_that_are_merely_very_long_all_get_through(void **state) {
-    (void)state;
+static void flushes_that_are_merely_very_long_all_get_through(void **) {
     for (int i = 0; i < CLIENTS; i++) add_tenant(2, 3 * WR_HUNG_JOB_MS, false);
     for (int round = 0; round < 2; round++) {
         run_for(20 * HANG_MS);
@@ -119,8 +113,7 @@ static void flushes_that_are_merely_very_long_all_get_through(void **state) {
     }
 }
 
-static void time_is_shared_evenly_whatever_the_partitions_and_batches(void **state) {
-    (void)state;
+static void time_is_shared_evenly_whatever_the_partitions_and_batches(void **) {
     for (size_t i = 0; i < CLIENTS; i++) add_tenant(1 + i, 5 + 10 * (int64_t)i, false);
     run_for(60000);
     int64_t fair_ms = 60000 * SEATS / CLIENTS;
@@ -129,8 +122,7 @@ static void time_is_shared_evenly_whatever_the_partitions_and_batches(void **sta
     assert_int_equal(evictions, 0);
 }
 
-static void a_pipeline_alone_keeps_its_writers_however_it_fares(void **state) {
-    (void)state;
+static void a_pipeline_alone_keeps_its_writers_however_it_fares(void **) {
     turns.is_shared = false;
     tenant *only = add_tenant(JOBS, 2000, true);
     run_for(20000);
@@ -138,8 +130,7 @@ static void a_pipeline_alone_keeps_its_writers_however_it_fares(void **state) {
     assert_true(seats[WRITERS].client == NULL && evictions == 0);
 }
 
-static void a_pipeline_that_recovers_is_trusted_again(void **state) {
-    (void)state;
+static void a_pipeline_that_recovers_is_trusted_again(void **) {
     tenant *locked = add_tenant(2, 100, true);
     run_for(1000);
     assert_int_equal(locked->client.standing, WR_FAILING);

@@ -6,8 +6,7 @@
 
 static const char *copies_topic;
 
-static wr_status copy_record(wr_partition *out, const wr_record *record, void *state) {
-    (void)state;
+static wr_status copy_record(wr_partition *out, const wr_record *record, void *) {
     return wr_emit(out, &(wr_message){.topic = copies_topic, .value = record->value});
 }
 

@@ -9,14 +9,12 @@ enum { STOP_TIMEOUT_MS = 500 };
 
 static wr_engine *engine;
 
-static wr_status hang(wr_partition *out, const wr_record *record, void *state) {
-    (void)out, (void)record, (void)state;
+static wr_status hang(wr_partition *, const wr_record *, void *) {
     pause(); /* the library's threads block every signal */
     return WR_OK;
 }
 
-static void on_log(void *user, wr_log_level level, const char *message) {
-    (void)user;
+static void on_log(void *, wr_log_level level, const char *message) {
     fprintf(stderr, "%s\n", message);
     if (level == WR_LOG_ERROR && strstr(message, "stuck")) wr_engine_stop(engine, STOP_TIMEOUT_MS);
 }

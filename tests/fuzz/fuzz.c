@@ -4,16 +4,15 @@
 
 #include <math.h>
 
-static void check_row(void *user, const wr_row *row) {
-    (void)user;
+static void check_row(void *, const wr_row *row) {
     assert_true(row->name.size > 0 && wr_text_is_storable(row->name) && wr_text_is_storable(row->key));
     for (size_t i = 0; i < row->tag_count; i++)
         assert_true(wr_text_is_storable(row->tags[i].name) && wr_text_is_storable(row->tags[i].value));
     assert_true(isfinite(row->sum) && row->min <= row->last && row->last <= row->max);
 }
 
-static void check_letter(void *user, int32_t partition, const wr_dead_letter *letter) {
-    (void)user, (void)partition;
+static void check_letter(void *, int32_t partition, const wr_dead_letter *letter) {
+    (void)partition;
     assert_true(letter->reason.size > 0 && wr_text_is_storable(letter->reason));
 }
 

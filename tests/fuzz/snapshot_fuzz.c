@@ -4,8 +4,7 @@
 
 #include <stdlib.h>
 
-static void read_sketch(void *user, const wr_row *row) {
-    (void)user;
+static void read_sketch(void *, const wr_row *row) {
     wr_sketch_quantile(row->sketch, 0.5);
     wr_sketch_distinct_count(row->sketch);
 }

@@ -22,8 +22,7 @@ static void assert_reads(const char *pattern, const char *text, int64_t seconds,
         fail_msg("%s gave %lld.%09d", text, (long long)moment.seconds, moment.nanoseconds);
 }
 
-static void spellings_of_one_second_agree(void **state) {
-    (void)state;
+static void spellings_of_one_second_agree(void **) {
     const char *spellings[] = {"2015-05-17T08:05:32Z",          "2015-05-17t08:05:32z",
                                "2015-05-17 08:05:32",           "2015/5/17 8:05:32",
                                "2015.05.17 08:05:32",           " 2015-05-17 08:05:32 ",
@@ -36,8 +35,7 @@ static void spellings_of_one_second_agree(void **state) {
     for (size_t i = 0; i < COUNT_OF(spellings); i++) assert_reads(NULL, spellings[i], SECOND, 0);
 }
 
-static void dates_may_stop_at_any_precision(void **state) {
-    (void)state;
+static void dates_may_stop_at_any_precision(void **) {
     assert_reads(NULL, "2015-05-17", DAY, 0);
     assert_reads(NULL, "2015/05/17 08:05", MINUTE, 0);
     assert_reads(NULL, "2015-05-17T08:05Z", MINUTE, 0);
@@ -47,8 +45,7 @@ static void dates_may_stop_at_any_precision(void **state) {
     assert_reads(NULL, "2015-05-17T08:05:60Z", MINUTE + 59, 999999999);
 }
 
-static void impossible_and_unclear_dates_are_refused(void **state) {
-    (void)state;
+static void impossible_and_unclear_dates_are_refused(void **) {
     const char *texts[] = {"",
                            "2015",
                            "2015-05",
@@ -77,8 +74,7 @@ static void impossible_and_unclear_dates_are_refused(void **state) {
         if (read_with(NULL, texts[i], &moment)) fail_msg("%s was read", texts[i]);
 }
 
-static void patterns_read_the_rest(void **state) {
-    (void)state;
+static void patterns_read_the_rest(void **) {
     assert_reads("%d/%m/%Y", "17/05/2015", DAY, 0);
     assert_reads("%-m/%-d/%y %H:%M:%S %z", "5/17/15 10:05:32 +0200", SECOND, 0);
     assert_reads("%m/%d/%Y %I:%M:%S.%f %p", "05/17/2015 08:05:32.25 PM", SECOND + 12 * 3600, 250000000);
@@ -91,8 +87,7 @@ static void patterns_read_the_rest(void **state) {
     assert_false(read_with("%F %T %Z", "2015-05-17 08:05:32 EST", &moment));
 }
 
-static void random_times_agree_with_libc(void **state) {
-    (void)state;
+static void random_times_agree_with_libc(void **) {
     const char *patterns[] = {"%FT%T%z", "%Y/%m/%d %T %z", "%d/%b/%Y:%T %z", "%d %B %Y %I:%M:%S %p %z"};
     uint64_t seed = 1;
     for (size_t i = 0; i < 20000; i++) {

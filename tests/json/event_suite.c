@@ -15,8 +15,7 @@ static void assert_rejects(const char *settings, const char *record, const char 
     assert_string_equal(result.rows, "");
 }
 
-static void dotted_paths_find_every_nesting(void **state) {
-    (void)state;
+static void dotted_paths_find_every_nesting(void **) {
     assert_rows("json.sum=a.b.c",
                 "[{\"a\":{\"b\":{\"c\":1}}}, {\"a.b\":{\"c\":2}}, {\"a\":{\"b.c\":4}}, "
                 "{\"a.b.c\":8,\"a\":{\"b.c\":null}},"
@@ -24,8 +23,7 @@ static void dotted_paths_find_every_nesting(void **state) {
                 "k/a.b.c{} 5 31\nk/events{} 6 6\n");
 }
 
-static void more_metrics_than_one_lookup_takes_all_count(void **state) {
-    (void)state;
+static void more_metrics_than_one_lookup_takes_all_count(void **) {
     for (int count = WR_FIND_AT_ONCE - 1; count <= WR_FIND_AT_ONCE + 1; count++) {
         char settings[1024] = "json.sum=absent\n", members[512] = "", rows[1024] = "k/events{} 2 2\n";
         for (int i = 10; i < 10 + count; i++) {
@@ -39,16 +37,14 @@ static void more_metrics_than_one_lookup_takes_all_count(void **state) {
     }
 }
 
-static void quoted_numbers_count_and_blanks_are_left_out(void **state) {
-    (void)state;
+static void quoted_numbers_count_and_blanks_are_left_out(void **) {
     assert_rows("json.histogram=n",
                 "[{\"n\":\"1\"},{\"n\":\" +2.5 \"},{\"n\":\"-1e1\"},{\"n\":[20,\"40\"]},"
                 "{\"n\":null},{\"n\":\"\"},{\"n\":\"-\"},{}]",
                 "k/events{} 8 8\nk/n{} 5 53.5\n");
 }
 
-static void what_is_not_a_number_rejects_the_whole_event(void **state) {
-    (void)state;
+static void what_is_not_a_number_rejects_the_whole_event(void **) {
     const char *values[] = {"\"12ms\"", "\"1,234\"", "\"NaN\"", "\"inf\"",
                             "\"0x10\"", "\"1e999\"", "true",    "{}"};
     for (size_t i = 0; i < COUNT_OF(values); i++) {
@@ -75,8 +71,7 @@ static void assert_total(const char *record, int64_t high, uint64_t low) {
     run_end(&self);
 }
 
-static void integers_keep_all_64_bits(void **state) {
-    (void)state;
+static void integers_keep_all_64_bits(void **) {
     assert_total("[{\"n\":9007199254740993},{\"n\":\"9007199254740993\"}]", 0, 18014398509481986);
     assert_total("[{\"n\":-9223372036854775808},{\"n\":\"-9223372036854775807\"}]", -1, 1);
     assert_total("[{\"n\":18446744073709551615},{\"n\":\"9223372036854775809\"}]", 1, UINT64_C(1) << 63);
@@ -86,8 +81,7 @@ static void integers_keep_all_64_bits(void **state) {
                 "k/events{} 3 3\nk/u{} 3 2\n");
 }
 
-static void wider_integers_keep_their_digits(void **state) {
-    (void)state;
+static void wider_integers_keep_their_digits(void **) {
     assert_rows("json.sum=n\njson.tag=t\njson.tag=s",
                 "{\"id\":340282366920938463463374607431768211455,\"n\":2,\"t\":-9223372036854775809,"
                 "\"s\":\"\\\"18446744073709551616\",\"f\":1.00000000000000000000001}",
@@ -95,8 +89,7 @@ static void wider_integers_keep_their_digits(void **state) {
                 "k/n{s=\"18446744073709551616,t=-9223372036854775809} 1 2\n");
 }
 
-static void tags_come_from_any_scalar_or_array(void **state) {
-    (void)state;
+static void tags_come_from_any_scalar_or_array(void **) {
     assert_rows("json.tag=t",
                 "[{\"t\":200},{\"t\":\"200\"},{\"t\":2e2},{\"t\":-0.1},{\"t\":true},{\"t\":\"\"},"
                 "{\"t\":[\"b\",1,null]},{\"t\":[1,\"b\"]},{\"t\":null},{\"t\":[]},{}]",
@@ -108,8 +101,7 @@ static void tags_come_from_any_scalar_or_array(void **state) {
     assert_rejects("json.tag=t", "{\"t\":\"a\\u0000\"}", "NUL");
 }
 
-static void limits_are_named(void **state) {
-    (void)state;
+static void limits_are_named(void **) {
     char record[70000];
     snprintf(record, sizeof record, "{\"t\":\"%066000d\"}", 0);
     assert_rejects("json.tag=t", record, "limit of 8192");
@@ -120,16 +112,14 @@ static void limits_are_named(void **state) {
     assert_rejects("json.tag=t", record, "limit of 128");
 }
 
-static void the_key_is_the_records_a_fields_or_none(void **state) {
-    (void)state;
+static void the_key_is_the_records_a_fields_or_none(void **) {
     const char *record = "[{\"id\":\"a\"},{\"id\":7},{}]";
     assert_rows("", record, "k/events{} 3 3\n");
     assert_rows("json.key=none", record, "/events{} 3 3\n");
     assert_rows("json.key=id", record, "/events{} 1 1\n7/events{} 1 1\na/events{} 1 1\n");
 }
 
-static void events_must_pass_every_filter(void **state) {
-    (void)state;
+static void events_must_pass_every_filter(void **) {
     assert_rows("json.where=s=200\njson.where=q=a=b\njson.sum=n",
                 "[{\"s\":200,\"q\":\"a=b\",\"n\":1},{\"s\":\"200\",\"q\":[\"c\",\"a=b\"],\"n\":2},"
                 "{\"s\":200,\"q\":\"a\",\"n\":4},{\"q\":\"a=b\",\"n\":\"not a number\"}]",
@@ -146,8 +136,7 @@ static void assert_last_second_of_window(const char *settings, const char *time)
     if (result.window_start_ms != INT64_C(1772582400000)) fail_msg("%s is in another window", time);
 }
 
-static void times_in_every_unit_find_their_window(void **state) {
-    (void)state;
+static void times_in_every_unit_find_their_window(void **) {
     const char *times[] = {"1772582459",
                            "1772582459999",
                            "1772582459999999",
@@ -166,8 +155,7 @@ static void times_in_every_unit_find_their_window(void **state) {
     assert_last_second_of_window("json.time=t\njson.time_format=%Y%m%d%H%M%S", "20260304000059");
 }
 
-static void unusable_times_name_the_cause(void **state) {
-    (void)state;
+static void unusable_times_name_the_cause(void **) {
     assert_rejects("json.time=t", "{}", "the field \"t\" is missing");
     assert_rejects("json.time=t", "{\"t\":null}", "needs its --time field");
     assert_rejects("json.time=t", "{\"t\":\"03/04/2026\"}", "ambiguous; give it with --time-format");
@@ -185,8 +173,7 @@ static void unusable_times_name_the_cause(void **state) {
     for (size_t i = 0; i < COUNT_OF(wild); i++) assert_rejects("json.time=t", wild[i], "time");
 }
 
-static void a_field_that_never_appears_is_reported_once(void **state) {
-    (void)state;
+static void a_field_that_never_appears_is_reported_once(void **) {
     run self;
     run_start(&self, "json.sum=byts\njson.tag=status\njson.tag=rare\njson.gauge=empty");
     for (int i = 1; i <= 2000; i++) {
@@ -201,15 +188,13 @@ static void a_field_that_never_appears_is_reported_once(void **state) {
     assert_string_equal(strchr(strchr(self.warnings, '\n') + 1, '\n'), "\n");
 }
 
-static void a_short_run_is_reported_as_it_ends(void **state) {
-    (void)state;
+static void a_short_run_is_reported_as_it_ends(void **) {
     assert_string_equal(run_record("json.time=Time", "[{\"time\":1},{\"x\":2}]").warnings,
                         "the field \"Time\" (json.time) never appears in the first 2 events; the nearest "
                         "name that does is \"time\"\n");
 }
 
-static void unusable_settings_are_refused(void **state) {
-    (void)state;
+static void unusable_settings_are_refused(void **) {
     const char *cases[][2] = {{"json.where=a", "FIELD=VALUE"},
                               {"json.where=a!=b", "FIELD=VALUE"},
                               {"json.where==b", "field name"},

@@ -100,8 +100,7 @@ static void add_row(void *user, const wr_row *row) {
     }
 }
 
-static void totals_match_the_model_across_restarts(void **state) {
-    (void)state;
+static void totals_match_the_model_across_restarts(void **) {
     for (uint64_t seed = 1; seed <= 5; seed++) {
         model self = {.seed = seed};
         run driven;

@@ -6,15 +6,16 @@
 
 enum { THREADS = 3, EVENTS = 20000 };
 
-static _Thread_local int callocs_until_failure; /* 0: none fails */
+static thread_local int callocs_until_failure; /* 0: none fails */
 
 void *__real_calloc(size_t count, size_t size);
 void *__wrap_calloc(size_t count, size_t size) {
-    return callocs_until_failure && --callocs_until_failure == 0 ? NULL : __real_calloc(count, size);
+    bool fails = callocs_until_failure == 1;
+    if (callocs_until_failure) callocs_until_failure--;
+    return fails ? NULL : __real_calloc(count, size);
 }
 
-static void creation_reports_each_failed_allocation(void **state) {
-    (void)state;
+static void creation_reports_each_failed_allocation(void **) {
     wr_config *config = config_of("json.time=a.b.c\njson.time_format=%F\njson.where=x=1\njson.sum=a.n");
     int failures = 0;
     for (bool failed = true; failed; failures += failed) {
@@ -44,8 +45,7 @@ static void add_sum(void *total, const wr_row *row) {
     *(uint64_t *)total += row->whole_low;
 }
 
-static void threads_share_one_processor(void **state) {
-    (void)state;
+static void threads_share_one_processor(void **) {
     wr_config *config = config_of("json.sum=n\njson.tag=absent");
     wr_processor processor;
     assert_ok(wr_json_processor_create(&processor, config, NULL));

@@ -13,8 +13,7 @@ static void assert_splits(const char *record, int events, int sum, const char *d
     assert_string_equal(result.rows, expected);
 }
 
-static void every_layout_gives_the_same_events(void **state) {
-    (void)state;
+static void every_layout_gives_the_same_events(void **) {
     const char *records[] = {
         "{\"n\":1}\n{\"n\":2}\n",
         "\xEF\xBB\xBF{\"n\":1}\r\n\r\n  \r\n\xEF\xBB\xBF{\"n\":2}",
@@ -28,8 +27,7 @@ static void every_layout_gives_the_same_events(void **state) {
     for (size_t i = 0; i < COUNT_OF(records); i++) assert_splits(records[i], 2, 3, "");
 }
 
-static void a_bad_event_fails_alone(void **state) {
-    (void)state;
+static void a_bad_event_fails_alone(void **) {
     assert_splits("{\"n\":1}\nnonsense\n[INFO] up\n7\n{\"n\":2}", 2, 3, "nonsense|[INFO] up|7|");
     assert_splits("{\"n\":\n{\"n\":1}\r\n{\"n\":\"ab\r\n{\"n\":2}", 2, 3, "{\"n\":|{\"n\":\"ab|");
     assert_splits("{\"n\":4} x\n{\"n\":4}}\n {\"n\":1}", 1, 1, "{\"n\":4} x|{\"n\":4}}|");
@@ -38,22 +36,19 @@ static void a_bad_event_fails_alone(void **state) {
     assert_splits("{\"n\":4,\"s\":\"\xFF\"}\n{\"n\":1}", 1, 1, "{\"n\":4,\"s\":\"\xFF\"}|");
 }
 
-static void objects_inside_a_broken_event_are_not_events(void **state) {
-    (void)state;
+static void objects_inside_a_broken_event_are_not_events(void **) {
     assert_splits("{\n  \"a\": [\n    {\"n\":4}\n  ],\n}\n{\"n\":1}", 1, 1,
                   "{\n  \"a\": [\n    {\"n\":4}\n  ],\n}|");
     assert_splits("[\n  {\"n\":4},\n  {\"n\":8}", 0, 0, "[\n  {\"n\":4},\n  {\"n\":8}|");
 }
 
-static void records_without_events_leave_nothing(void **state) {
-    (void)state;
+static void records_without_events_leave_nothing(void **) {
     assert_splits("", 0, 0, "");
     assert_splits(" \r\n", 0, 0, "");
     assert_splits("[ ]", 0, 0, "");
 }
 
-static void schema_registry_framing_is_skipped(void **state) {
-    (void)state;
+static void schema_registry_framing_is_skipped(void **) {
     run self;
     run_start(&self, "json.sum=n");
     run_feed(&self, wr_span("\0\0\0\1\n{\"n\":5}", 12));
@@ -73,8 +68,7 @@ static run run_nested(size_t depth) {
     return result;
 }
 
-static void depth_is_limited(void **state) {
-    (void)state;
+static void depth_is_limited(void **) {
     assert_string_equal(run_nested(64).rows, "k/events{} 2 2\n");
     for (size_t depth = 65; depth < 2000000; depth *= 160) {
         run result = run_nested(depth);
@@ -83,8 +77,7 @@ static void depth_is_limited(void **state) {
     }
 }
 
-static void a_flood_of_bad_events_ends_in_one_dead_letter(void **state) {
-    (void)state;
+static void a_flood_of_bad_events_ends_in_one_dead_letter(void **) {
     static char record[1000000];
     char *at = stpcpy(record, "{}\n");
     while (at < record + sizeof record - 3) at = stpcpy(at, "x\n");
@@ -95,8 +88,7 @@ static void a_flood_of_bad_events_ends_in_one_dead_letter(void **state) {
 }
 
 /* Whatever comes before them, lines that start at the margin and are whole must count. */
-static void damage_never_reaches_the_next_line(void **state) {
-    (void)state;
+static void damage_never_reaches_the_next_line(void **) {
     const char event[] = "{\"n\":0,\"a\":[{\"b\":\"x\\\"y\"},[1,2]],\"c\":{\"d\":null}}";
     enum { RECORDS = 3000 };
     uint64_t seed = 7;

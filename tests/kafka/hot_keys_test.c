@@ -42,8 +42,7 @@ static void send_mix(int records, int hot_percent) {
     }
 }
 
-static void no_share_overloads_a_partition(void **state) {
-    (void)state;
+static void no_share_overloads_a_partition(void **) {
     enum { RECORDS = 200000 };
     static const int percents[] = {0, 1, 3, 5, 10, 25, 50, 80, 100};
     for (size_t i = 0; i < COUNT_OF(percents); i++) {
@@ -55,8 +54,7 @@ static void no_share_overloads_a_partition(void **state) {
     }
 }
 
-static void a_key_takes_no_more_partitions_than_allowed(void **state) {
-    (void)state;
+static void a_key_takes_no_more_partitions_than_allowed(void **) {
     begin(4);
     send_mix(10000, 100);
     for (int partition = 0; partition < PARTITIONS; partition++)
@@ -68,8 +66,7 @@ static void assert_cooled(void) {
     assert_true(place.width == 1 && place.step == 0);
 }
 
-static void a_key_returns_when_its_share_falls(void **state) {
-    (void)state;
+static void a_key_returns_when_its_share_falls(void **) {
     begin(PARTITIONS);
     send_mix(50000, 80);
     assert_int_equal(send_one(0).width, PARTITIONS);
@@ -77,22 +74,19 @@ static void a_key_returns_when_its_share_falls(void **state) {
     assert_cooled();
 }
 
-static void a_key_returns_when_traffic_ebbs(void **state) {
-    (void)state;
+static void a_key_returns_when_traffic_ebbs(void **) {
     begin(PARTITIONS);
     send_mix(50000, 80);
     the.now_ms += 10000;
     assert_cooled();
 }
 
-static void a_trickle_is_never_spread(void **state) {
-    (void)state;
+static void a_trickle_is_never_spread(void **) {
     begin(PARTITIONS);
     for (; the.now_ms < 600000; the.now_ms += 10) assert_int_equal(send_one(0).width, 1);
 }
 
-static void hot_keys_are_found_among_a_million_others(void **state) {
-    (void)state;
+static void hot_keys_are_found_among_a_million_others(void **) {
     enum { HOT_KEYS = 10 };
     begin(PARTITIONS);
     for (int i = 0; i < 2000000; i++) send_one(i % 2 ? HOT_KEYS + i : draw(HOT_KEYS));

@@ -118,8 +118,7 @@ static void read_to_the_end(member *self, int records) {
     }
 }
 
-static int set_up(void **state) {
-    (void)state;
+static int set_up(void **) {
     memset(&the, 0, sizeof the);
     snprintf(the.topic, sizeof the.topic, "source_%d_%lld", getpid(), (long long)wr_wall_ms());
     char settings[512];
@@ -136,8 +135,7 @@ static int set_up(void **state) {
     return 0;
 }
 
-static int tear_down(void **state) {
-    (void)state;
+static int tear_down(void **) {
     leave(&the.first);
     leave(&the.second);
     rd_kafka_destroy(the.producer);
@@ -156,8 +154,7 @@ static bool wait_for_a_rebalance(void) {
     return true;
 }
 
-static void a_rebalance_amid_transaction_markers_skips_no_record(void **state) {
-    (void)state;
+static void a_rebalance_amid_transaction_markers_skips_no_record(void **) {
     enum { TRANSACTIONS = 3, RECORDS_EACH = 5 };
     assert_ok(wr_config_set(the.config, "kafka.queued.min.messages", "1000", NULL)); /* room for all */
     fill(TRANSACTIONS, RECORDS_EACH);
@@ -177,8 +174,7 @@ static bool dawdle(void) {
     return false;
 }
 
-static void a_slow_listener_holds_the_fetchers_back(void **state) {
-    (void)state;
+static void a_slow_listener_holds_the_fetchers_back(void **) {
     enum { RECORDS = 20000, POLLS = 100 };
     assert_ok(wr_config_set(the.config, "kafka.queued.min.messages", "100", NULL));
     assert_ok(wr_config_set(the.config, "kafka.max.partition.fetch.bytes", "1024", NULL));
@@ -210,8 +206,7 @@ static bool check_headers_and_their_copy(void) {
     return true;
 }
 
-static void headers_are_those_of_the_record_in_hand(void **state) {
-    (void)state;
+static void headers_are_those_of_the_record_in_hand(void **) {
     enum { RECORDS = 3 };
     fill(1, RECORDS);
     join(&the.first);
@@ -228,8 +223,7 @@ static long fetch_bytes_after(size_t records, size_t record_bytes) {
     return strtol(digits, NULL, 10);
 }
 
-static void fetches_grow_only_for_a_backlog_of_long_records(void **state) {
-    (void)state;
+static void fetches_grow_only_for_a_backlog_of_long_records(void **) {
     join(&the.first);
     if (!wr_consumer_of(the.first.source)->fetch_bytes) skip();
     assert_int_equal(fetch_bytes_after(3, 2000), 384 << 10);
@@ -255,8 +249,7 @@ static void log_slowly(void *latest_end_ms, wr_log_level level, const char *mess
     *(_Atomic int64_t *)latest_end_ms = wr_steady_ms();
 }
 
-static void leaving_before_the_first_assignment_neither_aborts_nor_calls_back(void **state) {
-    (void)state;
+static void leaving_before_the_first_assignment_neither_aborts_nor_calls_back(void **) {
     enum { SYNC_GROUP = 14 };
     the.deadline_ms = wr_steady_ms() + PATIENCE_MS;
     rd_kafka_mock_cluster_t *cluster = rd_kafka_mock_cluster_new(the.producer, 1);

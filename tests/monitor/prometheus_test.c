@@ -6,8 +6,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-static void samples_are_grouped_escaped_and_in_base_units(void **state) {
-    (void)state;
+static void samples_are_grouped_escaped_and_in_base_units(void **) {
     const wr_metric time = {"a_", "flush_ms", "Time.", true}, share = {"a_", "key_ppm", "Share.", false};
     wr_page page = {0};
     wr_page_sample(&page, time, 12005);
@@ -38,14 +37,12 @@ static wr_status add_pipeline(wr_pipeline **out, const char *name) {
     return status == WR_OK ? wr_pipeline_create(out, engine, config, &processor, NULL) : status;
 }
 
-static int create(void **state) {
-    (void)state;
+static int create(void **) {
     config = config_of("brokers=unused.invalid\ntopic=events");
     return wr_engine_create(&engine, config, NULL) != WR_OK || add_pipeline(NULL, "stays") != WR_OK;
 }
 
-static int destroy(void **state) {
-    (void)state;
+static int destroy(void **) {
     wr_engine_destroy(engine);
     wr_config_destroy(config);
     return 0;
@@ -55,8 +52,7 @@ static wr_status make_page(char **out) {
     return wr_prometheus_text(out, &(wr_monitored){"main", .engine = engine}, 1);
 }
 
-static void a_page_is_whole_or_fails(void **state) {
-    (void)state;
+static void a_page_is_whole_or_fails(void **) {
     char *whole, *text;
     assert_ok(make_page(&whole));
     for (uint64_t nth = 1, failed = 1; failed; nth++) {
@@ -80,8 +76,7 @@ static void *churn(void *status) {
     return NULL;
 }
 
-static void pipelines_may_come_and_go_meanwhile(void **state) {
-    (void)state;
+static void pipelines_may_come_and_go_meanwhile(void **) {
     pthread_t thread;
     wr_status status;
     assert_int_equal(pthread_create(&thread, NULL, churn, &status), 0);

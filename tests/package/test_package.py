@@ -111,7 +111,9 @@ def test_minimal_builds_by_fetch_content_with_clang(pipeline, minimal, tmp_path,
         "-DWINDROW_WERROR=ON",
         "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
     ]
-    built = build(minimal, minimal / "build", *options, CC="clang", PKG_CONFIG_LIBDIR=only_core_dependencies)
+    built = build(
+        minimal, minimal / "build", *options, CC="clang-22", PKG_CONFIG_LIBDIR=only_core_dependencies
+    )
     commands = {
         entry["file"]: entry["command"] for entry in json.loads((built / "compile_commands.json").read_text())
     }
@@ -136,7 +138,7 @@ def test_every_target_links_from_cpp(installed, tmp_path):
         "  return wr_config_create(&config) || wr_json_processor_create(&processor, config, nullptr); }\n"
     )
     (tmp_path / "CMakeLists.txt").write_text(
-        "cmake_minimum_required(VERSION 3.21)\nproject(user CXX)\nfind_package(windrow REQUIRED)\n"
+        "cmake_minimum_required(VERSION 4.4)\nproject(user CXX)\nfind_package(windrow REQUIRED)\n"
         "foreach(name json json_static)\n"
         "  add_executable(${name} main.cpp)\n  target_link_libraries(${name} windrow::${name})\n"
         "endforeach()\n"
@@ -148,7 +150,9 @@ def test_every_target_links_from_cpp(installed, tmp_path):
 
 
 @pytest.mark.xdist_group("installed")
-@pytest.mark.parametrize("compiler", ["gcc -xc -std=c11", "clang++ -xc++ -std=c++11", "g++ -xc++ -std=c++20"])
+@pytest.mark.parametrize(
+    "compiler", ["gcc -xc -std=c11", "clang++-22 -xc++ -std=c++11", "g++ -xc++ -std=c++23"]
+)
 def test_each_header_compiles_alone(installed, compiler):
     strict = ["-fsyntax-only", "-Wall", "-Wextra", "-Wpedantic", "-Wno-unused-function", "-Werror"]
     headers = sorted((installed / "include/windrow").glob("*.h"))

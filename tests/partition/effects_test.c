@@ -10,8 +10,7 @@ static const wr_column columns[] = {{"name", WR_TEXT, WR_KEY},
 static const wr_table table = {.name = "names", .columns = columns, .column_count = COUNT_OF(columns)};
 
 /* Each word is a part: NAME upserts, -NAME deletes, NAME? is a bad part, and NAME! spoils the record. */
-static wr_status read_words(wr_partition *out, const wr_record *record, void *state) {
-    (void)state;
+static wr_status read_words(wr_partition *out, const wr_record *record, void *) {
     for (const char *at = record->value.data, *end = at + record->value.size; at < end; at++) {
         const char *space = memchr(at, ' ', (size_t)(end - at));
         wr_text word = wr_span(at, (size_t)((space ? space : end) - at));
@@ -37,15 +36,13 @@ static const wr_processor words = {
     .version = WR_PROCESSOR_VERSION, .record = read_words, .tables = &table, .table_count = 1, .emits = true};
 static char seen[256];
 
-static void note_row(void *user, const wr_keyed_row *row) {
-    (void)user;
+static void note_row(void *, const wr_keyed_row *row) {
     const wr_datum *values = row->values;
     snprintf(seen + strlen(seen), 64, "%.*s:%d,%d,%d ", (int)values[0].text.size, values[0].text.data,
              (int)values[1].integer, (int)values[2].integer, (int)values[3].integer);
 }
 
-static void note_message(void *user, const wr_message *message) {
-    (void)user;
+static void note_message(void *, const wr_message *message) {
     snprintf(seen + strlen(seen), 64, "%.*s@%d ", (int)message->value.size, message->value.data,
              (int)message->offset);
 }
@@ -57,8 +54,7 @@ static const char *rows(void) {
     return seen;
 }
 
-static void rows_and_messages_share_the_fate_of_their_part(void **state) {
-    (void)state;
+static void rows_and_messages_share_the_fate_of_their_part(void **) {
     start(words, "");
     feed(START_MS, "x? a y? /z a");
     feed(START_MS, "a c d!");
@@ -71,8 +67,7 @@ static void rows_and_messages_share_the_fate_of_their_part(void **state) {
     assert_int_equal(stats().rows, 2);
 }
 
-static void event_time_decides_across_restarts(void **state) {
-    (void)state;
+static void event_time_decides_across_restarts(void **) {
     start(words, "");
     feed(START_MS + 5, "a -b c -c -d d");
     restart();
@@ -81,8 +76,7 @@ static void event_time_decides_across_restarts(void **state) {
     assert_string_equal(rows(), "a:3,1,2 d:1,0,0 ");
 }
 
-static void a_rank_breaks_ties(void **state) {
-    (void)state;
+static void a_rank_breaks_ties(void **) {
     start(words, "");
     const char *ranks[] = {"..", "...", "", "."};
     for (size_t i = 0; i < COUNT_OF(ranks); i++)
@@ -92,8 +86,7 @@ static void a_rank_breaks_ties(void **state) {
     assert_string_equal(rows(), "a:4,2,1 ");
 }
 
-static void full_memory_seals_the_rows(void **state) {
-    (void)state;
+static void full_memory_seals_the_rows(void **) {
     enum { NAMES = 50000 };
     start(words, "memory=16MiB");
     for (int i = 0; i < NAMES; i++) feed(START_MS, "n%0200d", i);
@@ -102,8 +95,7 @@ static void full_memory_seals_the_rows(void **state) {
     assert_int_equal(stats().rows, NAMES);
 }
 
-static void a_wrong_call_stops_the_partition(void **state) {
-    (void)state;
+static void a_wrong_call_stops_the_partition(void **) {
     start(words, "");
     assert_int_equal(try_feed(START_MS, wr_str("#")), WR_FAILED);
     assert_contains(wr_driver_error(driver), "no table 0 with 3 columns");
@@ -111,8 +103,7 @@ static void a_wrong_call_stops_the_partition(void **state) {
     assert_int_equal(try_feed(START_MS, wr_str("a")), WR_FAILED);
 }
 
-static void a_wrong_declaration_is_refused(void **state) {
-    (void)state;
+static void a_wrong_declaration_is_refused(void **) {
     const struct {
         wr_column second;
         const char *reason;

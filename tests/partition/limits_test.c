@@ -51,8 +51,7 @@ static wr_status long_series(wr_partition *out) {
 
 static wr_status (*stretch)(wr_partition *out);
 
-static wr_status run_stretch(wr_partition *out, const wr_record *record, void *state) {
-    (void)record, (void)state;
+static wr_status run_stretch(wr_partition *out, const wr_record *, void *) {
     return stretch(out);
 }
 
@@ -63,8 +62,7 @@ static void assert_only_letter_names(size_t limit) {
     assert_contains(stored()->letters[0].reason, phrase);
 }
 
-static void a_series_at_each_limit_counts_and_one_past_it_is_a_dead_letter(void **state) {
-    (void)state;
+static void a_series_at_each_limit_counts_and_one_past_it_is_a_dead_letter(void **) {
     const struct {
         wr_status (*stretch)(wr_partition *out);
         size_t limit;
@@ -82,13 +80,11 @@ static void a_series_at_each_limit_counts_and_one_past_it_is_a_dead_letter(void 
     }
 }
 
-static wr_status count(wr_partition *out, const wr_record *record, void *state) {
-    (void)record, (void)state;
+static wr_status count(wr_partition *out, const wr_record *, void *) {
     return wr_count(out, wr_str("m"), NULL, 0, 1);
 }
 
-static void a_record_past_the_size_limit_never_reaches_the_processor(void **state) {
-    (void)state;
+static void a_record_past_the_size_limit_never_reaches_the_processor(void **) {
     start_with(count, "");
     assert_ok(try_feed(START_MS, text_of(WR_MAX_RECORD_BYTES)));
     assert_ok(try_feed(START_MS, text_of(WR_MAX_RECORD_BYTES + 1)));
@@ -105,8 +101,7 @@ static void list_key(void *list, const wr_row *row) {
     sprintf(strchr(list, '\0'), "<%.*s>%d", (int)row->key.size, row->key.data, (int)row->count);
 }
 
-static void odd_keys_are_kept_and_never_merge(void **state) {
-    (void)state;
+static void odd_keys_are_kept_and_never_merge(void **) {
     const wr_text keys[] = {BYTES("ab"),          BYTES("ab\0c"),    BYTES("ab\0"), BYTES("ab\xFF"),
                             BYTES("\\x61620063"), BYTES("\xC3\xA9"), BYTES(""),     wr_span(NULL, 0)};
     const char *expected[] = {"<ab>2",        "<\\x61620063>2", "<\\x616200>2",
@@ -126,8 +121,7 @@ static void odd_keys_are_kept_and_never_merge(void **state) {
     }
 }
 
-static void the_key_limit_holds_for_a_records_key_and_its_hex_form(void **state) {
-    (void)state;
+static void the_key_limit_holds_for_a_records_key_and_its_hex_form(void **) {
     static const char zeros[WR_MAX_KEY_BYTES / 2];
     const wr_text too_long[] = {text_of(WR_MAX_KEY_BYTES + 1), wr_span(zeros, sizeof zeros)};
     for (size_t i = 0; i < COUNT_OF(too_long); i++) {
@@ -139,8 +133,7 @@ static void the_key_limit_holds_for_a_records_key_and_its_hex_form(void **state)
     }
 }
 
-static void series_past_the_cap_overflow_and_totals_stay(void **state) {
-    (void)state;
+static void series_past_the_cap_overflow_and_totals_stay(void **) {
     start(wr_dogstatsd_processor(), "max_series_per_key=2");
     for (int round = 0; round < 2; round++) {
         for (int i = 1; i <= 5; i++) feed(START_MS, "hits:%d|c|#user:%d", i, i);
@@ -157,8 +150,7 @@ static void series_past_the_cap_overflow_and_totals_stay(void **state) {
     assert_string_equal(stats().overflow_key, "app");
 }
 
-static void the_cap_holds_in_coarser_windows(void **state) {
-    (void)state;
+static void the_cap_holds_in_coarser_windows(void **) {
     start(wr_dogstatsd_processor(), "max_series_per_key=3\nwindow=1m\nwindow=1h");
     for (int i = 0; i < 20; i++) feed(START_MS + i / 2 * MINUTE_MS, "hits:2|c|#user:%d", i);
     spilt();
@@ -167,8 +159,7 @@ static void the_cap_holds_in_coarser_windows(void **state) {
     assert_true(totals_of(HOUR_MS).sum == 40);
 }
 
-static void an_overflowing_key_is_cut_between_characters(void **state) {
-    (void)state;
+static void an_overflowing_key_is_cut_between_characters(void **) {
     char key[301] = "";
     for (char *end = key; end < key + 300;) end = stpcpy(end, "\xC3\xA9");
     start(wr_statsd_processor(), "max_series_per_key=1");

@@ -8,8 +8,7 @@ static int failures_left;
 static wr_status failure;
 
 /* Each character is a step: a letter counts under its own name. */
-static wr_status obey(wr_partition *out, const wr_record *record, void *state) {
-    (void)state;
+static wr_status obey(wr_partition *out, const wr_record *record, void *) {
     const char *part = record->value.data, *end = part + record->value.size;
     for (const char *at = part; at < end; at++) {
         switch (*at) {
@@ -48,8 +47,7 @@ static void start_failing(wr_status status, int times) {
     start_with(obey, "");
 }
 
-static void a_rejected_record_leaves_only_its_dead_letter(void **state) {
-    (void)state;
+static void a_rejected_record_leaves_only_its_dead_letter(void **) {
     start_with(obey, "");
     feed(START_MS, "a");
     feed(START_MS, "ab!c!");
@@ -66,8 +64,7 @@ static void a_rejected_record_leaves_only_its_dead_letter(void **state) {
     assert_int_equal(stats().updates, 2);
 }
 
-static void a_rejected_part_leaves_the_others(void **state) {
-    (void)state;
+static void a_rejected_part_leaves_the_others(void **) {
     start_with(obey, "");
     feed(START_MS, "a;b!;a;c?;d");
     const outcome *result = spilt();
@@ -77,8 +74,7 @@ static void a_rejected_part_leaves_the_others(void **state) {
     assert_string_equal(result->letters[1].payload, "c?");
 }
 
-static void a_rejected_record_takes_back_its_finished_parts(void **state) {
-    (void)state;
+static void a_rejected_record_takes_back_its_finished_parts(void **) {
     start_with(obey, "");
     feed(START_MS, "a;b!;c!");
     const outcome *result = spilt();
@@ -88,16 +84,14 @@ static void a_rejected_record_takes_back_its_finished_parts(void **state) {
     assert_int_equal(stats().rejects, 1);
 }
 
-static void time_and_key_last_until_the_part_ends(void **state) {
-    (void)state;
+static void time_and_key_last_until_the_part_ends(void **) {
     start_with(obey, "");
     feed(START_MS, "a+a;a;=b;b");
     assert_rows(spilt(), "counter a +60 count=1 sum=1; counter a count=2 sum=2; "
                          "counter b count=1 sum=1; counter b count=1 sum=1");
 }
 
-static void a_passing_failure_is_tried_again_and_counts_once(void **state) {
-    (void)state;
+static void a_passing_failure_is_tried_again_and_counts_once(void **) {
     const wr_status passing[] = {WR_RETRY, WR_NO_MEMORY};
     for (size_t i = 0; i < COUNT_OF(passing); i++) {
         start_failing(passing[i], 3);
@@ -115,16 +109,14 @@ static void a_passing_failure_is_tried_again_and_counts_once(void **state) {
     }
 }
 
-static void a_passing_failure_outranks_a_rejection(void **state) {
-    (void)state;
+static void a_passing_failure_outranks_a_rejection(void **) {
     start_failing(WR_RETRY, 1);
     assert_int_equal(try_feed(START_MS, wr_str("!~")), WR_RETRY);
     advance(1000);
     assert_int_equal(spilt()->letter_count, 0);
 }
 
-static void any_other_failure_stops_the_partition_and_keeps_what_came_before(void **state) {
-    (void)state;
+static void any_other_failure_stops_the_partition_and_keeps_what_came_before(void **) {
     start_failing(WR_FAILED, 1);
     feed(START_MS, "a");
     assert_int_equal(try_feed(START_MS, wr_str("a~")), WR_FAILED);
@@ -134,8 +126,7 @@ static void any_other_failure_stops_the_partition_and_keeps_what_came_before(voi
     assert_rows(stored(), "counter a count=1 sum=1");
 }
 
-static void a_bare_status_still_gives_a_reason(void **state) {
-    (void)state;
+static void a_bare_status_still_gives_a_reason(void **) {
     start_failing(WR_BAD_RECORD, 1);
     feed(START_MS, "a~");
     assert_contains(spilt()->letters[0].reason, "malformed");
@@ -153,8 +144,7 @@ static wr_dead_letter last_letter(void) {
     return letter;
 }
 
-static void a_dead_letter_has_its_records_offset_key_and_time(void **state) {
-    (void)state;
+static void a_dead_letter_has_its_records_offset_key_and_time(void **) {
     start_with(obey, "");
     feed(START_MS, "a");
     feed(START_MS + 7, "=+!");
@@ -164,13 +154,11 @@ static void a_dead_letter_has_its_records_offset_key_and_time(void **state) {
     assert_string_equal(letter.key.data, "app");
 }
 
-static wr_status quote(wr_partition *out, const wr_record *record, void *state) {
-    (void)state;
+static wr_status quote(wr_partition *out, const wr_record *record, void *) {
     return wr_reject(out, "%.*s", (int)record->value.size, record->value.data);
 }
 
-static void a_long_reason_is_cut_between_characters(void **state) {
-    (void)state;
+static void a_long_reason_is_cut_between_characters(void **) {
     start_with(quote, "");
     for (size_t padding = 0; padding < 4; padding++) {
         char text[2048] = "xxx", *end = text + padding;
@@ -182,16 +170,14 @@ static void a_long_reason_is_cut_between_characters(void **state) {
     }
 }
 
-static void a_reason_that_quotes_bytes_is_still_text(void **state) {
-    (void)state;
+static void a_reason_that_quotes_bytes_is_still_text(void **) {
     start_with(quote, "");
     feed(START_MS, "\xC3\xA9 \xFF \xED\xA0\x80 \xC0\xAF \xC3");
     assert_string_equal(last_letter().reason.data, "\xC3\xA9 ? ??? ?? ?");
     assert_string_equal(last_letter().payload.data, "\xC3\xA9 \xFF \xED\xA0\x80 \xC0\xAF \xC3");
 }
 
-static void a_new_pipeline_that_only_rejects_stores_nothing(void **state) {
-    (void)state;
+static void a_new_pipeline_that_only_rejects_stores_nothing(void **) {
     start_with(obey, "max_initial_rejects=3");
     feed(START_MS, "!");
     feed(START_MS, "!");

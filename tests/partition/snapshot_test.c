@@ -8,8 +8,7 @@
 
 static bare_partition writer, reader;
 
-static wr_status save_greeting(wr_saver *saver, void *state) {
-    (void)state;
+static wr_status save_greeting(wr_saver *saver, void *) {
     return wr_save(saver, "hello", 5);
 }
 
@@ -57,15 +56,13 @@ static void assert_is_the_sample(wr_text snapshot) {
     bare_close(&reader);
 }
 
-static void a_snapshot_brings_back_windows_levels_and_state(void **state) {
-    (void)state;
+static void a_snapshot_brings_back_windows_levels_and_state(void **) {
     assert_is_the_sample(sample_snapshot());
     bare_close(&writer);
 }
 
 /* The file is what the first release wrote. Never make it again. */
-static void a_version_1_snapshot_still_opens(void **state) {
-    (void)state;
+static void a_version_1_snapshot_still_opens(void **) {
     char bytes[4096];
     FILE *file = fopen(VERSION_1_SNAPSHOT, "rb");
     assert_non_null(file);
@@ -74,16 +71,14 @@ static void a_version_1_snapshot_still_opens(void **state) {
     assert_is_the_sample(wr_span(bytes, size));
 }
 
-static void with_nothing_open_it_is_empty(void **state) {
-    (void)state;
+static void with_nothing_open_it_is_empty(void **) {
     bare_open(&writer, SIZES);
     bare_feed(&writer, START_MS, "hits:1|c");
     assert_int_equal(bare_seal(&writer, true).size, 0);
     bare_close(&writer);
 }
 
-static void after_a_change_of_sizes_the_old_windows_leave_whole(void **state) {
-    (void)state;
+static void after_a_change_of_sizes_the_old_windows_leave_whole(void **) {
     wr_text snapshot = sample_snapshot();
     const char *changes[] = {"window=1m", "window=7m", "window=1h", "window=1m\nwindow=5m\nwindow=1h"};
     for (size_t i = 0; i < COUNT_OF(changes); i++) {
@@ -106,8 +101,7 @@ static void assert_refused(wr_text snapshot, const char *cause) {
     bare_close(&reader);
 }
 
-static void a_changed_bit_or_a_cut_is_refused(void **state) {
-    (void)state;
+static void a_changed_bit_or_a_cut_is_refused(void **) {
     wr_text snapshot = sample_snapshot();
     char copy[4096];
     for (size_t at = 1; at < snapshot.size; at++) {
@@ -121,8 +115,7 @@ static void a_changed_bit_or_a_cut_is_refused(void **state) {
     bare_close(&writer);
 }
 
-static void another_version_is_refused(void **state) {
-    (void)state;
+static void another_version_is_refused(void **) {
     wr_text snapshot = sample_snapshot();
     char copy[4096];
     memcpy(copy, snapshot.data, snapshot.size);
@@ -136,8 +129,7 @@ static void another_version_is_refused(void **state) {
 
 /* From Python, on the system's libxxhash:
  * XXH3(value[:240], seed = XXH3(key) + timestamp + (len(value) << 42)). */
-static void fingerprints_never_change(void **state) {
-    (void)state;
+static void fingerprints_never_change(void **) {
     char long_value[1000];
     memset(long_value, 'x', sizeof long_value);
     assert_int_equal(wr_fingerprint(&(wr_record){wr_str("app"), wr_str("hits:1|c"), 5, START_MS}),

@@ -8,8 +8,7 @@ static void start_counting(const char *settings) {
     start(wr_statsd_processor(), settings);
 }
 
-static void a_quiet_stream_closes_its_window_after_the_grace_period(void **state) {
-    (void)state;
+static void a_quiet_stream_closes_its_window_after_the_grace_period(void **) {
     start_counting("");
     for (int i = 0; i < 3; i++) feed(START_MS + i, "m:1|c");
     advance(MINUTE_MS + 5000 - 1000 - 1);
@@ -22,8 +21,7 @@ static void a_quiet_stream_closes_its_window_after_the_grace_period(void **state
     assert_int_equal(stats().flushes, flushes);
 }
 
-static void a_backlog_closes_windows_by_event_time_and_writes_each_once(void **state) {
-    (void)state;
+static void a_backlog_closes_windows_by_event_time_and_writes_each_once(void **) {
     start_counting("");
     for (int64_t i = 0; i < 6000; i++) feed(START_MS - 7 * DAY_MS + i * 100, "m:1|c");
     assert_int_equal(stats().rows, 9);
@@ -33,8 +31,7 @@ static void a_backlog_closes_windows_by_event_time_and_writes_each_once(void **s
     assert_int_equal(stats().late_updates, 0);
 }
 
-static void an_old_window_is_one_row_however_many_flushes_it_took(void **state) {
-    (void)state;
+static void an_old_window_is_one_row_however_many_flushes_it_took(void **) {
     for (int pauses = 0; pauses < 2; pauses++) {
         start_counting("");
         for (int i = 0; i < 600; i++) {
@@ -46,8 +43,7 @@ static void an_old_window_is_one_row_however_many_flushes_it_took(void **state) 
     }
 }
 
-static void a_late_record_adds_to_its_stored_window(void **state) {
-    (void)state;
+static void a_late_record_adds_to_its_stored_window(void **) {
     start_counting("window=1m\nwindow=1h");
     feed(START_MS, "m:10|c");
     advance(2 * HOUR_MS);
@@ -58,8 +54,7 @@ static void a_late_record_adds_to_its_stored_window(void **state) {
     assert_int_equal(stats().late_updates, 1);
 }
 
-static void restored_windows_close_without_another_record(void **state) {
-    (void)state;
+static void restored_windows_close_without_another_record(void **) {
     start_counting("");
     for (int i = 0; i < 1000; i++) feed(START_MS, "m%d:1|c", i);
     restart();
@@ -72,8 +67,7 @@ static void restored_windows_close_without_another_record(void **state) {
     assert_true(stats().memory_bytes < open.memory_bytes / 3);
 }
 
-static void a_future_time_closes_nothing_and_is_not_held(void **state) {
-    (void)state;
+static void a_future_time_closes_nothing_and_is_not_held(void **) {
     start_counting("");
     feed(START_MS, "m:1|c");
     feed(START_MS + 365 * DAY_MS, "m:5|c");
@@ -84,16 +78,14 @@ static void a_future_time_closes_nothing_and_is_not_held(void **state) {
     assert_int_equal(stats().late_updates, 0);
 }
 
-static void a_record_without_a_timestamp_takes_its_arrival(void **state) {
-    (void)state;
+static void a_record_without_a_timestamp_takes_its_arrival(void **) {
     start_counting("");
     advance(3 * MINUTE_MS);
     feed(-1, "m:1|c");
     assert_rows(spilt(), "counter m +180 count=1 sum=1");
 }
 
-static void impossible_timestamps_are_dead_letters_that_name_the_cause(void **state) {
-    (void)state;
+static void impossible_timestamps_are_dead_letters_that_name_the_cause(void **) {
     const struct {
         int64_t time_ms;
         const char *cause;
@@ -112,16 +104,14 @@ static void impossible_timestamps_are_dead_letters_that_name_the_cause(void **st
     assert_rows(stored(), "");
 }
 
-static wr_status count_at(wr_partition *out, const wr_record *record, void *state) {
-    (void)state;
+static wr_status count_at(wr_partition *out, const wr_record *record, void *) {
     char *rest;
     int64_t time = strtoimax(record->value.data, &rest, 10);
     wr_set_time(out, time, (wr_time_unit)strtoimax(rest, NULL, 10));
     return wr_count(out, wr_str("m"), NULL, 0, 1);
 }
 
-static void an_event_time_in_any_unit_overrides_the_records(void **state) {
-    (void)state;
+static void an_event_time_in_any_unit_overrides_the_records(void **) {
     start_with(count_at, "");
     int64_t edge = (START_MS + MINUTE_MS) / 1000;
     for (int unit = WR_SECONDS; unit <= WR_NANOSECONDS; unit++) {
@@ -133,8 +123,7 @@ static void an_event_time_in_any_unit_overrides_the_records(void **state) {
     assert_int_equal(stored()->letter_count, 16);
 }
 
-static void times_run_from_1973_through_2200(void **state) {
-    (void)state;
+static void times_run_from_1973_through_2200(void **) {
     const int64_t first_ms = INT64_C(94694400000), end_ms = INT64_C(7289654400000);
     const int64_t times[] = {first_ms - 1, first_ms, end_ms - 1, end_ms};
     start_counting("window=366d");
@@ -156,8 +145,7 @@ static void check_against_minutes(void *minutes, const wr_row *row) {
     assert_int_equal(row->whole_low, expected);
 }
 
-static void every_window_size_holds_every_update(void **state) {
-    (void)state;
+static void every_window_size_holds_every_update(void **) {
     const int64_t sizes_ms[] = {MINUTE_MS, 2 * MINUTE_MS, 7 * MINUTE_MS, HOUR_MS};
     int64_t minutes[MINUTES] = {0};
     uint64_t random = 1;
@@ -178,8 +166,7 @@ static void every_window_size_holds_every_update(void **state) {
         assert_int_equal(totals_of(sizes_ms[i]).count, MINUTES * 10);
 }
 
-static void updates_older_than_a_sizes_retention_are_counted_as_expired(void **state) {
-    (void)state;
+static void updates_older_than_a_sizes_retention_are_counted_as_expired(void **) {
     start_counting("window=1m\nwindow=1h\nretention=1m=1d\nretention=30d");
     feed(START_MS - 40 * DAY_MS, "m:1|c");
     feed(START_MS - 2 * DAY_MS, "m:10|c");

@@ -2,8 +2,7 @@
 #include "support/rig.h"
 #include "tree.pb-c.h"
 
-static wr_status weigh(wr_partition *out, const wr_record *record, void *state) {
-    (void)state;
+static wr_status weigh(wr_partition *out, const wr_record *record, void *) {
     const Tree *tree;
     wr_status status = wr_unpack(out, record, &tree__descriptor, &tree);
     if (status != WR_OK) return status;
@@ -14,8 +13,7 @@ static wr_status weigh(wr_partition *out, const wr_record *record, void *state) 
 #define WEIGHT_7 "\x10\x07"
 #define FRAME "\0\0\0\1\x2C"
 
-static void schema_registry_framing_changes_nothing(void **state) {
-    (void)state;
+static void schema_registry_framing_changes_nothing(void **) {
     const wr_text payloads[] = {BYTES(WEIGHT_7), BYTES(FRAME "\0" WEIGHT_7), BYTES(FRAME "\2\4" WEIGHT_7),
                                 BYTES(FRAME "\6\2\0\x80\1" WEIGHT_7)};
     start_with(weigh, "");
@@ -23,16 +21,14 @@ static void schema_registry_framing_changes_nothing(void **state) {
     assert_rows(spilt(), "counter m count=4 sum=28");
 }
 
-static void an_empty_message_is_one_of_defaults(void **state) {
-    (void)state;
+static void an_empty_message_is_one_of_defaults(void **) {
     start_with(weigh, "");
     assert_ok(try_feed(START_MS, BYTES("")));
     assert_ok(try_feed(START_MS, BYTES(FRAME "\0")));
     assert_rows(spilt(), "counter m count=2 sum=0");
 }
 
-static void what_is_no_message_is_a_dead_letter_that_says_why(void **state) {
-    (void)state;
+static void what_is_no_message_is_a_dead_letter_that_says_why(void **) {
     const struct {
         wr_text payload;
         const char *cause;
@@ -64,8 +60,7 @@ static wr_text nested(size_t depth) {
     return wr_span(at, (size_t)(end - at));
 }
 
-static void deep_nesting_is_refused_before_the_stack_ends(void **state) {
-    (void)state;
+static void deep_nesting_is_refused_before_the_stack_ends(void **) {
     start_with(weigh, "");
     assert_ok(try_feed(START_MS, nested(500000)));
     assert_ok(try_feed(START_MS, nested(100)));

@@ -5,8 +5,7 @@
 
 static wr_kind kind;
 
-static wr_status update(wr_partition *out, const wr_record *record, void *state) {
-    (void)state;
+static wr_status update(wr_partition *out, const wr_record *record, void *) {
     return wr_update(out, kind, wr_str("m"), NULL, 0, (const wr_value *)record->value.data);
 }
 
@@ -23,8 +22,7 @@ static void assert_whole(int64_t high, uint64_t low) {
     assert_int_equal(row.whole_low, low);
 }
 
-static void integer_sums_are_exact_past_64_bits(void **state) {
-    (void)state;
+static void integer_sums_are_exact_past_64_bits(void **) {
     start_for(WR_COUNTER);
     for (int i = 0; i < 3; i++) PUT(START_MS, .integer = INT64_MAX);
     restart();
@@ -37,8 +35,7 @@ static void integer_sums_are_exact_past_64_bits(void **state) {
     assert_whole(-1, UINT64_MAX - 6);
 }
 
-static void whole_reals_and_weighted_integers_are_exact(void **state) {
-    (void)state;
+static void whole_reals_and_weighted_integers_are_exact(void **) {
     start_for(WR_COUNTER);
     PUT(START_MS, .real = 0x1p62);
     PUT(START_MS, .real = 1);
@@ -48,8 +45,7 @@ static void whole_reals_and_weighted_integers_are_exact(void **state) {
     assert_int_equal(only_row().count, 4);
 }
 
-static void fractions_do_not_drift(void **state) {
-    (void)state;
+static void fractions_do_not_drift(void **) {
     start_for(WR_COUNTER);
     for (int i = 1; i <= 100000; i++) {
         PUT(START_MS, .real = 0.1);
@@ -59,8 +55,7 @@ static void fractions_do_not_drift(void **state) {
     assert_true(only_row().sum == 10000);
 }
 
-static void a_huge_value_does_not_swallow_a_small_one(void **state) {
-    (void)state;
+static void a_huge_value_does_not_swallow_a_small_one(void **) {
     start_for(WR_COUNTER);
     PUT(START_MS, .real = WR_MAX_MAGNITUDE);
     PUT(START_MS, .real = 0.25);
@@ -69,8 +64,7 @@ static void a_huge_value_does_not_swallow_a_small_one(void **state) {
     assert_true(only_row().sum == 3.25);
 }
 
-static void values_that_are_not_finite_are_dead_letters(void **state) {
-    (void)state;
+static void values_that_are_not_finite_are_dead_letters(void **) {
     for (wr_kind tested = WR_COUNTER; tested <= WR_HISTOGRAM; tested++) {
         start_for(tested);
         PUT(START_MS, .real = 2);
@@ -83,8 +77,7 @@ static void values_that_are_not_finite_are_dead_letters(void **state) {
     }
 }
 
-static void magnitudes_and_weights_have_limits(void **state) {
-    (void)state;
+static void magnitudes_and_weights_have_limits(void **) {
     start_for(WR_HISTOGRAM);
     PUT(START_MS, .real = -WR_MAX_MAGNITUDE, .weight = WR_MAX_WEIGHT);
     PUT(START_MS, .real = nextafter(-WR_MAX_MAGNITUDE, -INFINITY));
@@ -97,8 +90,7 @@ static void magnitudes_and_weights_have_limits(void **state) {
     for (size_t i = 1; i < result->letter_count; i++) assert_contains(result->letters[i].reason, "weight");
 }
 
-static void a_weight_scales_a_histograms_count_but_not_its_values(void **state) {
-    (void)state;
+static void a_weight_scales_a_histograms_count_but_not_its_values(void **) {
     start_for(WR_HISTOGRAM);
     PUT(START_MS, .integer = 10, .weight = 2.5);
     PUT(START_MS, .integer = 100, .weight = 7.5);
@@ -114,10 +106,11 @@ static void spill(void) {
     spilt();
 }
 
-static void last_is_the_newest_and_a_tie_goes_to_the_later_offset(void **state) {
-    (void)state;
+static void last_is_the_newest_and_a_tie_goes_to_the_later_offset(void **) {
     void (*interruptions[])(void) = {carry_on, restart, spill};
-    const struct { int at_ms, value; } points[] = {{5, -4}, {9, -2}, {9, -7}, {8, -1}, {0, -9}};
+    const struct {
+        int at_ms, value;
+    } points[] = {{5, -4}, {9, -2}, {9, -7}, {8, -1}, {0, -9}};
     for (size_t way = 0; way < COUNT_OF(interruptions); way++) {
         start_for(WR_GAUGE);
         for (size_t i = 0; i < COUNT_OF(points); i++) {
@@ -129,8 +122,7 @@ static void last_is_the_newest_and_a_tie_goes_to_the_later_offset(void **state) 
     }
 }
 
-static void members_count_once_across_restarts_and_spills(void **state) {
-    (void)state;
+static void members_count_once_across_restarts_and_spills(void **) {
     start_for(WR_DISTINCT);
     for (int i = 0; i < 30; i++) {
         PUT(START_MS, .member = wr_span(&"abcdefg"[i % 7], 1));
@@ -142,8 +134,7 @@ static void members_count_once_across_restarts_and_spills(void **state) {
 
 #define CHANGE(time_ms, amount) PUT(time_ms, .integer = (amount), .level = WR_LEVEL_CHANGE)
 
-static void a_level_outlives_windows_spills_and_restarts(void **state) {
-    (void)state;
+static void a_level_outlives_windows_spills_and_restarts(void **) {
     start_for(WR_GAUGE);
     CHANGE(START_MS, 3);
     advance(2 * MINUTE_MS);
@@ -157,8 +148,7 @@ static void a_level_outlives_windows_spills_and_restarts(void **state) {
                          "gauge m +240 count=2 last=51; gauge m count=1 last=3");
 }
 
-static void a_days_silence_forgets_a_level_live_or_replayed(void **state) {
-    (void)state;
+static void a_days_silence_forgets_a_level_live_or_replayed(void **) {
     for (int is_replay = 0; is_replay < 2; is_replay++) {
         start_for(WR_GAUGE);
         if (is_replay) advance(30 * DAY_MS);

@@ -4,8 +4,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-static void a_silent_first_host_is_passed_over(void **state) {
-    (void)state;
+static void a_silent_first_host_is_passed_over(void **) {
     int silent = socket(AF_INET, SOCK_STREAM, 0);
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     socklen_t size = sizeof address;
@@ -21,8 +20,7 @@ static void a_silent_first_host_is_passed_over(void **state) {
     close(silent);
 }
 
-static void a_lost_connection_is_counted_and_made_again(void **state) {
-    (void)state;
+static void a_lost_connection_is_counted_and_made_again(void **) {
     writer *to = writer_for(config_with(NULL), 0);
     assert_sql("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
                "WHERE datname = current_database() AND application_name ~ '^windrow' ORDER BY backend_start "
@@ -45,8 +43,7 @@ static void await_no_waiters(void) {
     }
 }
 
-static void a_lock_that_lasts_collects_no_connections(void **state) {
-    (void)state;
+static void a_lock_that_lasts_collects_no_connections(void **) {
     writer *to = writer_for(config_with(NULL), 0);
     to->store = store_on(config_with("store_timeout", "500ms", NULL), -1);
     PGconn *rival = another_connection();
@@ -59,8 +56,7 @@ static void a_lock_that_lasts_collects_no_connections(void **state) {
     assert_string_equal(ask_on(rival, "ROLLBACK"), "");
 }
 
-static void a_cancelled_store_does_not_wait(void **state) {
-    (void)state;
+static void a_cancelled_store_does_not_wait(void **) {
     int ends[2];
     assert_int_equal(pipe(ends), 0);
     close(ends[1]);
@@ -72,8 +68,7 @@ static void a_cancelled_store_does_not_wait(void **state) {
     close(ends[0]);
 }
 
-static void a_malformed_string_is_refused_unquoted(void **state) {
-    (void)state;
+static void a_malformed_string_is_refused_unquoted(void **) {
     const char *strings[] = {"password=a hunter2", "postgresql://u:a@hunter2@h/d",
                              "postgresql://u:hunter2/a@h/d"};
     for (size_t i = 0; i < COUNT_OF(strings); i++) {
@@ -91,8 +86,7 @@ static void *prepare_store(void *argument) {
     return by->store->ops->prepare(by->store, by->config, &by->error) == WR_OK ? "" : by->error.message;
 }
 
-static void processes_may_create_the_schema_at_once(void **state) {
-    (void)state;
+static void processes_may_create_the_schema_at_once(void **) {
     wr_config *config = config_with(NULL);
     writer starters[4];
     pthread_t threads[COUNT_OF(starters)];

@@ -71,8 +71,7 @@ PGconn *another_connection(void) {
     return own(connect_to(conninfo()), release_connection);
 }
 
-int create_database(void **state) {
-    (void)state;
+int create_database(void **) {
     const char *target = getenv("WINDROW_POSTGRES");
     if (!target) fail_msg("WINDROW_POSTGRES is not set: use tests/run, or see tests/servers");
     snprintf(database_name, sizeof database_name, "store_test_%d", getpid());
@@ -92,8 +91,7 @@ static void release_all(void) {
     }
 }
 
-int drop_database(void **state) {
-    (void)state;
+int drop_database(void **) {
     PQfinish(database);
     ask_on(server, format("DROP DATABASE %s WITH (FORCE)", database_name));
     PQfinish(server);
@@ -101,16 +99,15 @@ int drop_database(void **state) {
     return 0;
 }
 
-int clean_up(void **state) {
-    (void)state;
+int clean_up(void **) {
     release_all();
     log_text[0] = '\0';
     execute("DROP SCHEMA IF EXISTS windrow CASCADE");
     return 0;
 }
 
-static void keep_log(void *user, wr_log_level level, const char *message) {
-    (void)user, (void)level;
+static void keep_log(void *, wr_log_level level, const char *message) {
+    (void)level;
     size_t used = strlen(log_text);
     snprintf(log_text + used, sizeof log_text - used, "%s\n", message);
 }

@@ -9,8 +9,7 @@ static const wr_column columns[] = {
     {"word", WR_TEXT, WR_KEY}, {"times", WR_INTEGER, WR_ADD}, {"echo", WR_TEXT, WR_LATEST}};
 static const wr_table words[] = {TABLE("words", columns)};
 
-static wr_status note_word(wr_partition *out, const wr_record *record, void *state) {
-    (void)state;
+static wr_status note_word(wr_partition *out, const wr_record *record, void *) {
     wr_count(out, wr_str("words"), NULL, 0, 1);
     wr_upsert(out, 0, (wr_datum[]){wr_string(record->value), wr_integer(1), wr_string(record->value)}, 3);
     return wr_emit(out, &(wr_message){.topic = "heard", .value = record->value});
@@ -31,8 +30,7 @@ static wr_status emit_total(void *transaction, const wr_datum *values, size_t co
         transaction, &(wr_message){"totals", values[0].text, values[count - 1].text, .id = wr_str("mine")});
 }
 
-static wr_status report_totals(wr_transaction *transaction, void *user) {
-    (void)user;
+static wr_status report_totals(wr_transaction *transaction, void *) {
     wr_transaction_lock(transaction, (wr_text[]){wr_str("k"), wr_str("j")}, 2);
     return wr_sql(
         transaction,
@@ -44,8 +42,7 @@ static wr_status report_totals(wr_transaction *transaction, void *user) {
     "SELECT destination, convert_from(key, 'UTF8'), convert_from(value, 'UTF8') FROM windrow.outbox ORDER "  \
     "BY place"
 
-static void a_hook_sees_the_whole_total_and_emits_once(void **state) {
-    (void)state;
+static void a_hook_sees_the_whole_total_and_emits_once(void **) {
     shard *one = open_with(report_totals, NULL, 0), *other = open_with(report_totals, NULL, 1);
     hear(one, "a"), flush(one);
     hear(other, "a"), hear(other, "b"), flush(other);
@@ -56,8 +53,7 @@ static void a_hook_sees_the_whole_total_and_emits_once(void **state) {
     assert_int_equal(other->sealed.summary.messages, 3);
 }
 
-static void ids_repeat_when_the_database_goes_back(void **state) {
-    (void)state;
+static void ids_repeat_when_the_database_goes_back(void **) {
     shard *one = open_with(NULL, NULL, 0);
     for (int round = 0; round < 2; round++) {
         hear(one, "a"), hear(one, "a"), flush(one);
@@ -73,8 +69,7 @@ static wr_status run_careless_sql(wr_transaction *transaction, void *sql) {
     return WR_OK;
 }
 
-static void a_failed_hook_stores_nothing_and_a_committed_one_never_runs_again(void **state) {
-    (void)state;
+static void a_failed_hook_stores_nothing_and_a_committed_one_never_runs_again(void **) {
     execute("CREATE TABLE marks (mark int PRIMARY KEY)");
     const char *sql,
         *wrong[] = {"SELECT 1 / 0", " commit", "-- a\nEND", "COPY marks FROM STDIN", "SELECT 1; COMMIT"};
@@ -96,8 +91,7 @@ static void a_failed_hook_stores_nothing_and_a_committed_one_never_runs_again(vo
 }
 
 /* Each try would otherwise leave a connection behind, until the server had none for anyone. */
-static void a_statement_that_was_given_up_ends_on_the_server_too(void **state) {
-    (void)state;
+static void a_statement_that_was_given_up_ends_on_the_server_too(void **) {
     execute("CREATE TABLE marks (mark int)");
     const char *sql = "SELECT pg_sleep(60)";
     shard *one = open_with(run_careless_sql, (void *)&sql, 0);
@@ -141,16 +135,14 @@ static wr_status echo_values(wr_transaction *transaction, void *visits) {
                   parameters, COUNT_OF(parameters), check_values, visits);
 }
 
-static void values_cross_both_ways(void **state) {
-    (void)state;
+static void values_cross_both_ways(void **) {
     int visits = 0;
     shard *one = open_with(echo_values, &visits, 0);
     hear(one, "a"), hear(one, "a"), flush(one);
     assert_int_equal(visits, 221);
 }
 
-static void a_held_name_keeps_another_flush_out(void **state) {
-    (void)state;
+static void a_held_name_keeps_another_flush_out(void **) {
     shard *one = open_with(report_totals, NULL, 0);
     PGconn *rival = another_connection();
     ask_on(rival, "BEGIN; SELECT windrow.lock_names('p', '{j}')");
@@ -171,8 +163,7 @@ static int leases_on(shard *of, const char *busy) {
     return leases;
 }
 
-static void a_lease_lasts_until_it_is_settled_or_expires(void **state) {
-    (void)state;
+static void a_lease_lasts_until_it_is_settled_or_expires(void **) {
     shard *one = open_with(report_totals, NULL, 0);
     hear(one, "a"), flush(one);
     assert_int_equal(leases_on(one, "heard "), 1);
@@ -188,8 +179,7 @@ static void a_lease_lasts_until_it_is_settled_or_expires(void **state) {
     assert_int_equal(leases_on(one, "totals "), 0);
 }
 
-static void a_failed_allocation_loses_and_repeats_nothing(void **state) {
-    (void)state;
+static void a_failed_allocation_loses_and_repeats_nothing(void **) {
     shard *one = open_with(report_totals, NULL, 0);
     int rounds = 0;
     for (uint64_t failed = 1; failed > 0;) {

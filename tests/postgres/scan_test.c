@@ -20,8 +20,7 @@ static struct notes {
     PGconn *rival;
 } notes;
 
-static wr_status note_row(void *user, const wr_text *values) {
-    (void)user;
+static wr_status note_row(void *, const wr_text *values) {
     long id = strtol(values[0].data, NULL, 10);
     if (id >= 0 && id < ROWS) {
         notes.times_seen[id]++;
@@ -34,8 +33,7 @@ static wr_status note_row(void *user, const wr_text *values) {
 }
 
 /* The first call is on the test's own thread, before any further connection is made. */
-static void note_progress(void *user, const wr_scan_progress *progress) {
-    (void)user;
+static void note_progress(void *, const wr_scan_progress *progress) {
     if (notes.reports++ == 0 && notes.at_start) notes.at_start();
     notes.reports_out_of_order += progress->blocks_done < notes.progress.blocks_done ||
                                   progress->blocks_done > progress->blocks_total ||
@@ -84,16 +82,14 @@ static void fill(const char *table) {
 }
 
 /* Some 750 blocks: several ranges, of which the last is short. */
-static int make_table(void **state) {
-    (void)state;
+static int make_table(void **) {
     notes = (struct notes){0};
     execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public; CREATE TABLE t (id int, body text)");
     fill("t");
     return 0;
 }
 
-static void any_number_of_connections_gives_each_row_once(void **state) {
-    (void)state;
+static void any_number_of_connections_gives_each_row_once(void **) {
     static const int connections[] = {1, 2, 5, WR_SCAN_MAX_CONNECTIONS};
     for (size_t i = 0; i < COUNT_OF(connections); i++) {
         notes = (struct notes){0};
@@ -103,8 +99,7 @@ static void any_number_of_connections_gives_each_row_once(void **state) {
     }
 }
 
-static void a_large_table_is_read_in_longer_ranges(void **state) {
-    (void)state;
+static void a_large_table_is_read_in_longer_ranges(void **) {
     execute("CREATE UNLOGGED TABLE sparse (LIKE t) WITH (fillfactor = 10); INSERT INTO sparse TABLE t");
     wr_scan_options options = options_for("sparse");
     options.connections = 1;
@@ -125,8 +120,7 @@ static wr_status note_row_once_three_have_read(void *user, const wr_text *values
     return note_row(user, values);
 }
 
-static void connections_read_side_by_side_and_then_leave(void **state) {
-    (void)state;
+static void connections_read_side_by_side_and_then_leave(void **) {
     wait_for("SELECT count(*) = 0 " SCANNING);
     notes.rival = another_connection();
     wr_scan_options options = options_for("t");
@@ -141,8 +135,7 @@ static void move_every_row(void) {
     execute("VACUUM t");
 }
 
-static void later_writes_are_not_seen(void **state) {
-    (void)state;
+static void later_writes_are_not_seen(void **) {
     notes.at_start = move_every_row;
     assert_each_row_once(options_for("t"));
 }
@@ -167,8 +160,7 @@ static void a_rewrite_waits_for_the_scan_without_deadlock(void **state) {
     }
 }
 
-static void a_scan_that_waited_for_a_rewrite_sees_its_rows(void **state) {
-    (void)state;
+static void a_scan_that_waited_for_a_rewrite_sees_its_rows(void **) {
     PGconn *rival = another_connection();
     assert_string_equal(ask_on(rival, "BEGIN; CREATE TEMP TABLE kept AS TABLE t; TRUNCATE t"), "");
     assert_true(PQsendQuery(rival, "DO $$ BEGIN WHILE NOT EXISTS (SELECT FROM pg_locks WHERE NOT granted AND"
@@ -177,8 +169,7 @@ static void a_scan_that_waited_for_a_rewrite_sees_its_rows(void **state) {
     assert_each_row_once(options_for("t"));
 }
 
-static void partitions_at_any_depth_are_read(void **state) {
-    (void)state;
+static void partitions_at_any_depth_are_read(void **) {
     execute("CREATE TABLE p (id int, body text) PARTITION BY RANGE (id);"
             "CREATE TABLE empty PARTITION OF p FOR VALUES FROM (-9) TO (0);"
             "CREATE TABLE \"Low\" (body text, id int); ALTER TABLE p ATTACH PARTITION \"Low\""
@@ -190,15 +181,13 @@ static void partitions_at_any_depth_are_read(void **state) {
     assert_each_row_once(options_for("p"));
 }
 
-static void heirs_are_read_once(void **state) {
-    (void)state;
+static void heirs_are_read_once(void **) {
     execute("CREATE TABLE a () INHERITS (t); CREATE TABLE b () INHERITS (t, a);"
             "WITH moved AS (DELETE FROM t WHERE id < 99 RETURNING *) INSERT INTO b TABLE moved");
     assert_each_row_once(options_for("t"));
 }
 
-static void empty_tables_give_nothing(void **state) {
-    (void)state;
+static void empty_tables_give_nothing(void **) {
     execute("DELETE FROM t; CREATE TABLE fresh (LIKE t); CREATE TABLE bare (LIKE t) PARTITION BY HASH (id)");
     assert_ok(scan(options_for("fresh")));
     assert_ok(scan(options_for("bare")));
@@ -206,8 +195,7 @@ static void empty_tables_give_nothing(void **state) {
     assert_int_equal(notes.rows, 0);
 }
 
-static void long_values_arrive_whole(void **state) {
-    (void)state;
+static void long_values_arrive_whole(void **) {
     execute("UPDATE t SET body = repeat('y', id * 10) WHERE id % 50 = 0 OR id BETWEEN 190 AND 210");
     assert_each_row_once(options_for("t"));
     for (int id = 0; id < ROWS; id++)
@@ -220,8 +208,7 @@ static wr_status spell_out(void *user, const wr_text *values) {
     return WR_OK;
 }
 
-static void any_name_and_any_value_is_only_text(void **state) {
-    (void)state;
+static void any_name_and_any_value_is_only_text(void **) {
     execute("CREATE TABLE \"a\"\"; B.c\" (\"x\"\" %s'\" text, gone int, \"y\"\" z\" point);"
             "ALTER TABLE \"a\"\"; B.c\" DROP gone; INSERT INTO \"a\"\"; B.c\""
             " VALUES (''), (NULL), ('ÿþ'), (E'tab\\tline\\n\\\\'), ('')");
@@ -236,8 +223,7 @@ static void any_name_and_any_value_is_only_text(void **state) {
     assert_string_equal(spelt, "|NULL|ÿþ|tab\tline\n\\||");
 }
 
-static void the_rate_is_not_exceeded(void **state) {
-    (void)state;
+static void the_rate_is_not_exceeded(void **) {
     wr_scan_options options = options_for("t");
     options.rows_per_second = ROWS * 2;
     int64_t began_ms = wr_steady_ms();
@@ -245,8 +231,7 @@ static void the_rate_is_not_exceeded(void **state) {
     assert_true(wr_steady_ms() - began_ms >= 499);
 }
 
-static void the_callback_or_a_cancel_ends_it(void **state) {
-    (void)state;
+static void the_callback_or_a_cancel_ends_it(void **) {
     notes.fail_at_row = 1500;
     assert_int_equal(scan(options_for("t")), WR_BAD_RECORD);
     assert_int_equal(notes.rows, 1500);
@@ -264,8 +249,7 @@ static void end_its_sessions(void) {
     ask("SELECT pg_terminate_backend(pid, 60000) " SCANNING);
 }
 
-static void a_lost_connection_or_a_lasting_lock_fails_it(void **state) {
-    (void)state;
+static void a_lost_connection_or_a_lasting_lock_fails_it(void **) {
     notes.at_start = end_its_sessions;
     assert_int_not_equal(scan(options_for("t")), WR_OK);
 
@@ -274,8 +258,7 @@ static void a_lost_connection_or_a_lasting_lock_fails_it(void **state) {
     assert_int_equal(notes.rows, 0);
 }
 
-static void mistakes_are_named(void **state) {
-    (void)state;
+static void mistakes_are_named(void **) {
     execute("CREATE VIEW v AS TABLE t; CREATE TABLE narrow (id int)");
     static const char *const mistakes[][2] = {
         {"T", "\"T\" does not exist"}, {"v", "not an ordinary table"}, {"narrow", "body does not exist"}};
@@ -289,8 +272,7 @@ static void mistakes_are_named(void **state) {
     assert_int_equal(scan(crowd), WR_MISUSE);
 }
 
-static void every_failed_allocation_is_reported(void **state) {
-    (void)state;
+static void every_failed_allocation_is_reported(void **) {
     execute("CREATE TABLE few AS SELECT id, repeat('x', id * 2500) body FROM generate_series(0, 2) id");
     const wr_config *config = config_with(NULL);
     for (uint64_t nth = 1, failed = 1; failed > 0; nth++) {

@@ -3,8 +3,7 @@
 static shard shards[32];
 static size_t shard_count;
 
-static wr_status write_changes(wr_partition *out, const wr_record *record, void *state) {
-    (void)state;
+static wr_status write_changes(wr_partition *out, const wr_record *record, void *) {
     const change *changes = (const change *)record->value.data;
     for (const change *each = changes; each < changes + record->value.size / sizeof *each; each++) {
         const wr_known_table *table = &out->context->outputs->tables[each->table];

@@ -23,8 +23,7 @@ typedef struct change {
 } change;
 
 #define TEXT(string) wr_string(wr_str(string))
-#define TABLE(table_name, list)                                                                              \
-    { .name = (table_name), .columns = (list), .column_count = COUNT_OF(list) }
+#define TABLE(table_name, list) {.name = (table_name), .columns = (list), .column_count = COUNT_OF(list)}
 #define WITH_TABLES(list) .tables = (list), .table_count = COUNT_OF(list)
 #define SHARD_TEST(test) cmocka_unit_test_teardown(test, close_shards)
 

@@ -24,8 +24,7 @@ static void connect_to(const char *database) {
     if (PQstatus(connection) != CONNECTION_OK) fail_msg("%s", PQerrorMessage(connection));
 }
 
-static int install(void **state) {
-    (void)state;
+static int install(void **) {
     connect_to(NULL);
     run("DROP DATABASE IF EXISTS sketch_sql_test");
     run("CREATE DATABASE sketch_sql_test");
@@ -43,8 +42,7 @@ static int install(void **state) {
     return 0;
 }
 
-static int uninstall(void **state) {
-    (void)state;
+static int uninstall(void **) {
     connect_to(NULL);
     run("DROP DATABASE sketch_sql_test WITH (FORCE)");
     PQfinish(connection);
@@ -109,8 +107,7 @@ static void check_histograms(weighted *values, size_t parts, size_t each) {
     finish(merged);
 }
 
-static void merged_quantiles_are_right_and_agree_with_c(void **state) {
-    (void)state;
+static void merged_quantiles_are_right_and_agree_with_c(void **) {
     static const size_t splits[][2] = {{1, 100}, {2, 3}, {100, 1}, {3, 60}, {105, 70}, {2, 5000}};
     for (shape kind = 0; kind < SHAPES; kind++) {
         for (size_t at = 0; at < 2 * COUNT_OF(splits); at++) {
@@ -122,23 +119,20 @@ static void merged_quantiles_are_right_and_agree_with_c(void **state) {
     }
 }
 
-static void full_lanes_do_not_carry_into_their_neighbours(void **state) {
-    (void)state;
+static void full_lanes_do_not_carry_into_their_neighbours(void **) {
     enum { PARTS = 350, EACH = 128 };
     static weighted values[PARTS * EACH];
     for (size_t at = 0; at < COUNT_OF(values); at++) values[at] = (weighted){(double)(1 + at % EACH), 99};
     check_histograms(values, PARTS, EACH);
 }
 
-static void extreme_values_and_weights_agree(void **state) {
-    (void)state;
+static void extreme_values_and_weights_agree(void **) {
     check_histograms((weighted[]){{DBL_TRUE_MIN, 1}, {-DBL_TRUE_MIN, 1}, {WR_MAX_MAGNITUDE, 0.5}}, 3, 1);
     check_histograms((weighted[]){{-WR_MAX_MAGNITUDE, 1e-6}, {5, WR_MAX_WEIGHT}, {5, WR_MAX_WEIGHT}}, 3, 1);
     check_histograms((weighted[]){{7, 0.5}, {7, 0.5}}, 2, 1);
 }
 
-static void merged_distinct_counts_are_right_and_agree_with_c(void **state) {
-    (void)state;
+static void merged_distinct_counts_are_right_and_agree_with_c(void **) {
     static const struct {
         uint64_t parts, step, most;
     } cases[] = {{1, 0, 100},    {128, 1, 1},     {129, 1, 1},      {2, 60, 68},
@@ -163,8 +157,7 @@ static void merged_distinct_counts_are_right_and_agree_with_c(void **state) {
 #define HISTOGRAM "'\\x0101010100030fc001'::bytea"
 #define MEMBERS "'\\x01020968000538d394c2'::bytea"
 
-static void null_and_the_other_kind_give_null(void **state) {
-    (void)state;
+static void null_and_the_other_kind_give_null(void **) {
     assert_true(number("SELECT windrow.quantile(" HISTOGRAM ", 0.5) + windrow.distinct_count(" MEMBERS ")") ==
                 2);
     assert_true(number("SELECT num_nonnulls(windrow.merge(NULL::bytea), windrow.merge(" HISTOGRAM
@@ -177,8 +170,7 @@ static void assert_refused(const char *sql, const char *cause) {
     assert_contains(PQerrorMessage(connection), cause);
 }
 
-static void mistakes_are_named(void **state) {
-    (void)state;
+static void mistakes_are_named(void **) {
     assert_refused("SELECT windrow.quantile(" HISTOGRAM ", 95)", "not between 0 and 1");
     assert_refused("SELECT windrow.quantile(" HISTOGRAM ", 'NaN')", "not between 0 and 1");
     assert_refused("SELECT windrow.distinct_count('\\x0203')", "not a sketch that this version");

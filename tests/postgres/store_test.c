@@ -3,8 +3,7 @@
 
 #define TOTAL "SELECT coalesce(sum(sum), 0) FROM windrow.metrics"
 
-static void a_claim_finds_what_was_committed(void **state) {
-    (void)state;
+static void a_claim_finds_what_was_committed(void **) {
     writer *first = writer_for(config_with(NULL), 0);
     assert_memory_equal(&first->found.position, (&(wr_position){-1, -1, 0, 0}), sizeof(wr_position));
     assert_int_equal(first->found.sequence, 0);
@@ -27,8 +26,7 @@ static void a_claim_finds_what_was_committed(void **state) {
     assert_false(writer_for(config_with("pipeline", "q", NULL), 0)->found.pipeline_has_commits);
 }
 
-static void a_repeated_commit_counts_once(void **state) {
-    (void)state;
+static void a_repeated_commit_counts_once(void **) {
     writer *to = writer_for(config_with(NULL), 0);
     wr_batch *batch = batch_of_many(to, NOON, 10);
     commit(to, batch);
@@ -36,8 +34,7 @@ static void a_repeated_commit_counts_once(void **state) {
     assert_sql(TOTAL, "10");
 }
 
-static void another_owner_or_sequence_voids_the_claim(void **state) {
-    (void)state;
+static void another_owner_or_sequence_voids_the_claim(void **) {
     writer *old = writer_for(config_with(NULL), 0), *new = writer_for(old->config, 0);
     wr_batch *batch = batch_of_many(old, NOON, 10);
     assert_ok(try_commit(old, batch));
@@ -54,8 +51,7 @@ static void another_owner_or_sequence_voids_the_claim(void **state) {
     assert_sql("SELECT count(*) FROM windrow.window_rows", "0");
 }
 
-static void the_view_merges_rows(void **state) {
-    (void)state;
+static void the_view_merges_rows(void **) {
     writer *a = writer_for(config_with(NULL), 0), *b = writer_for(a->config, 1);
     commit_one(a, NOON, with_value(series(WR_GAUGE, "g", NULL), 7, 20, 5));
     commit_one(b, NOON, with_value(series(WR_GAUGE, "g", NULL), 2.5, 20, 6));
@@ -66,8 +62,7 @@ static void the_view_merges_rows(void **state) {
                "p|2023-11-15 12:01:00+00|00:01:00|k|g|{}|gauge|1|1|1|1|1|");
 }
 
-static void sketches_merge_in_the_view(void **state) {
-    (void)state;
+static void sketches_merge_in_the_view(void **) {
     writer *to = writer_for(config_with(NULL), 0);
     for (int value = 1; value <= 3; value++) {
         commit_one(to, NOON, with_value(series(WR_HISTOGRAM, "h", NULL), value * 10, value, value));
@@ -81,8 +76,7 @@ static void sketches_merge_in_the_view(void **state) {
                "3|||||2");
 }
 
-static void sums_keep_128_bits_and_counts_round(void **state) {
-    (void)state;
+static void sums_keep_128_bits_and_counts_round(void **) {
     writer *to = writer_for(config_with(NULL), 0);
     wr_entry *entries[] = {counter("a", 1), counter("b", 1), counter("c", 1)};
     entries[0]->cell.whole = INT64_MAX;
@@ -95,8 +89,7 @@ static void sums_keep_128_bits_and_counts_round(void **state) {
                "2|18446744073709551614\n2|170141183460469231731687303715884105730\n3|-18446744073709551618");
 }
 
-static void tags_stay_text(void **state) {
-    (void)state;
+static void tags_stay_text(void **) {
     writer *to = writer_for(config_with(NULL), 0);
     commit_one(to, NOON,
                with_value(series(WR_COUNTER, "a'); --", "q\"", "\\u0000{é}\n", "n", "NULL", "bare", "", NULL),
@@ -108,8 +101,7 @@ static void tags_stay_text(void **state) {
                "b|{\"r\": [\"\", \"B\", \"b\"], \"one\": \"1\"}");
 }
 
-static void a_large_batch_may_repeat_series_and_windows(void **state) {
-    (void)state;
+static void a_large_batch_may_repeat_series_and_windows(void **) {
     writer *to = writer_for(config_with(NULL), 0);
     commit(to, batch_of_many(to, NOON, 100));
     wr_batch *batch = batch_of_many(to, NOON, 20000);
@@ -122,8 +114,7 @@ static void a_large_batch_may_repeat_series_and_windows(void **state) {
                "00:01:00|20000|40100\n01:00:00|20000|20000");
 }
 
-static void dead_letters_keep_any_bytes_and_times(void **state) {
-    (void)state;
+static void dead_letters_keep_any_bytes_and_times(void **) {
     writer *to = writer_for(config_with(NULL), 1);
     wr_dead_letter letters[] = {{5, NOON, wr_span("ab\0c", 4), wr_str("\xff"), wr_str("bad é")},
                                 {6, -1, {0}, {0}, wr_str("empty")},
@@ -135,8 +126,7 @@ static void dead_letters_keep_any_bytes_and_times(void **state) {
                "12:00:00+00\np|t|1|6|empty|\\x|\\x|\np|t|1|7|late|\\x|\\x|");
 }
 
-static void a_failed_flush_lands_once_the_cause_is_gone(void **state) {
-    (void)state;
+static void a_failed_flush_lands_once_the_cause_is_gone(void **) {
     static const char *const faults[][3] = {
         {"ALTER TABLE windrow.window_rows RENAME TO away", "window_rows",
          "ALTER TABLE windrow.away RENAME TO window_rows"},
@@ -163,8 +153,7 @@ static void a_failed_flush_lands_once_the_cause_is_gone(void **state) {
 }
 
 /* A trigger stands in for a failover that loses the new series and leaves the connection open. */
-static void a_flush_that_spans_two_servers_is_tried_again(void **state) {
-    (void)state;
+static void a_flush_that_spans_two_servers_is_tried_again(void **) {
     writer *to = writer_for(config_with(NULL), 0);
     execute("CREATE TABLE windrow.server AS SELECT 1::bigint AS id;"
             "CREATE OR REPLACE FUNCTION windrow.server_identity() RETURNS bigint LANGUAGE sql "
@@ -180,8 +169,7 @@ static void a_flush_that_spans_two_servers_is_tried_again(void **state) {
     assert_sql(TOTAL, "10");
 }
 
-static void a_touch_raises_watermarks_and_tests_claims(void **state) {
-    (void)state;
+static void a_touch_raises_watermarks_and_tests_claims(void **) {
     const char *complete = "SELECT windrow.complete_through('p')";
     writer *a = writer_for(config_with(NULL), 0);
     wr_store *store = a->store;
@@ -207,8 +195,7 @@ static void a_touch_raises_watermarks_and_tests_claims(void **state) {
     assert_sql("SELECT windrow.complete_through('unknown')", "");
 }
 
-static void progress_answers_in_the_order_asked(void **state) {
-    (void)state;
+static void progress_answers_in_the_order_asked(void **) {
     writer *to = writer_for(config_with(NULL), 1);
     commit_one(to, NOON, counter("c", 1));
     wr_progress asked[] = {{"u", 1, 9, 9}, {"t", 1, 9, 9}, {"t", 0, 9, 9}};
@@ -226,8 +213,7 @@ static void describe(void *user, const wr_listed_checkpoint *checkpoint) {
                    (int)checkpoint->position.last_offset);
 }
 
-static void a_moved_checkpoint_keeps_its_data_and_records_the_gap(void **state) {
-    (void)state;
+static void a_moved_checkpoint_keeps_its_data_and_records_the_gap(void **) {
     wr_store *admin = store_on(config_with(NULL), -1);
     const char *listed = "";
     assert_ok(wr_postgres_list_checkpoints(admin, "p", describe, &listed, NULL));

@@ -51,19 +51,16 @@ static void check_merges(const char *setup_sql) {
     assert_sql("SELECT count(*) FROM merges", "200");
 }
 
-static void merges_equal_a_query_over_all_events(void **state) {
-    (void)state;
+static void merges_equal_a_query_over_all_events(void **) {
     check_merges(NULL);
 }
 
-static void merges_are_the_same_in_a_table_with_rules(void **state) {
-    (void)state;
+static void merges_are_the_same_in_a_table_with_rules(void **) {
     check_merges("CREATE TABLE IF NOT EXISTS merges (newest smallint, id int PRIMARY KEY CHECK (id < 100), "
                  "total numeric, low real, high varchar(30), oldest text, wr_latest uuid, wr_first uuid)");
 }
 
-static void the_newest_event_decides_whether_a_row_exists(void **state) {
-    (void)state;
+static void the_newest_event_decides_whether_a_row_exists(void **) {
     enum { ITEMS = 300, EVENTS = 2000 };
     struct {
         int64_t time;
@@ -88,8 +85,7 @@ static void the_newest_event_decides_whether_a_row_exists(void **state) {
     assert_sql("SELECT item, note FROM notes ORDER BY item", expected);
 }
 
-static void a_tombstone_ends_after_its_life(void **state) {
-    (void)state;
+static void a_tombstone_ends_after_its_life(void **) {
     shard *one = open_shard((wr_processor){WITH_TABLES(notes)}, 0);
     erase(one, NOON + 5, wr_integer(1));
     flush(one);
@@ -103,8 +99,7 @@ static void a_tombstone_ends_after_its_life(void **state) {
     assert_sql("SELECT note, (SELECT count(*) FROM windrow.tombstones) FROM notes", "late|1");
 }
 
-static void a_delete_starts_a_sum_again(void **state) {
-    (void)state;
+static void a_delete_starts_a_sum_again(void **) {
     shard *one = open_shard((wr_processor){WITH_TABLES(stock)}, 0);
     upsert(one, NOON, wr_integer(1), wr_integer(100));
     flush(one);
@@ -119,8 +114,7 @@ static bool is_not_empty(wr_text text) {
     return text.size > 0;
 }
 
-static void every_type_and_odd_names_arrive(void **state) {
-    (void)state;
+static void every_type_and_odd_names_arrive(void **) {
     static const wr_column columns[] = {{"a\"; --", WR_TEXT, WR_KEY},  {"%s $1", WR_BYTES, WR_KEY},
                                         {"given", WR_UUID, WR_KEY},    {"t", WR_TIME, WR_KEY},
                                         {"Order", WR_BOOLEAN, WR_MAX}, {"d", WR_JSON, WR_LATEST},
@@ -147,8 +141,7 @@ static void every_type_and_odd_names_arrive(void **state) {
     assert_sql(all, "");
 }
 
-static void a_value_that_its_column_cannot_hold_spoils_no_merged_row(void **state) {
-    (void)state;
+static void a_value_that_its_column_cannot_hold_spoils_no_merged_row(void **) {
     execute("CREATE TABLE merges (id smallint PRIMARY KEY, total numeric(5, 2), low real, high varchar(2), "
             "oldest text NOT NULL, newest int, wr_latest uuid, wr_first uuid)");
     shard *one = open_shard((wr_processor){WITH_TABLES(merges)}, 0);
@@ -179,8 +172,7 @@ static void a_value_that_its_column_cannot_hold_spoils_no_merged_row(void **stat
     assert_sql("SELECT total, high, (SELECT count(*) FROM windrow.dead_letters) FROM merges", "999.00|éé|11");
 }
 
-static void bad_json_fails_its_record_or_else_its_row(void **state) {
-    (void)state;
+static void bad_json_fails_its_record_or_else_its_row(void **) {
     static const wr_column columns[] = {{"item", WR_INTEGER, WR_KEY}, {"body", WR_JSON, WR_LATEST}};
     static const wr_table tables[] = {{NULL, "bodies", columns, COUNT_OF(columns), 0, is_not_empty}};
     shard *one = open_shard((wr_processor){WITH_TABLES(tables)}, 0);
@@ -226,8 +218,7 @@ static void enums_dates_and_times_without_a_zone_suit(void **state) {
     assert_sql("SELECT kind, (SELECT count(*) FROM windrow.dead_letters) FROM days", "off|2");
 }
 
-static void a_table_that_does_not_suit_stops_the_start(void **state) {
-    (void)state;
+static void a_table_that_does_not_suit_stops_the_start(void **) {
     const char *cases[][2] = {
         {"item int PRIMARY KEY, note text", "ALTER TABLE notes ADD wr_latest uuid"},
         {"item int PRIMARY KEY, note date, wr_latest uuid", "note as date"},
@@ -243,8 +234,7 @@ static void a_table_that_does_not_suit_stops_the_start(void **state) {
     }
 }
 
-static void refused_rows_and_their_ties_become_dead_letters(void **state) {
-    (void)state;
+static void refused_rows_and_their_ties_become_dead_letters(void **) {
     enum { ITEMS = 5000 };
     execute("CREATE TABLE stock (item int PRIMARY KEY, amount bigint CHECK (amount >= 0));"
             "CREATE TABLE notes (item int PRIMARY KEY REFERENCES stock DEFERRABLE INITIALLY DEFERRED, note "
@@ -283,8 +273,7 @@ static void refused_rows_and_their_ties_become_dead_letters(void **state) {
 }
 
 /* Each record is valid in its turn, but the order of keys is the reverse. */
-static void a_row_may_count_on_one_with_a_later_key(void **state) {
-    (void)state;
+static void a_row_may_count_on_one_with_a_later_key(void **) {
     enum { HEIRS = 20, ITEMS = 2500 };
     execute("CREATE TABLE stock (item int PRIMARY KEY, amount int REFERENCES stock);"
             "CREATE TABLE notes (item int PRIMARY KEY, note text UNIQUE, wr_latest uuid);"
@@ -301,8 +290,7 @@ static void a_row_may_count_on_one_with_a_later_key(void **state) {
     assert_sql("SELECT \"offset\" FROM windrow.dead_letters", "2520");
 }
 
-static void tied_rows_meet_a_deferrable_constraint_together(void **state) {
-    (void)state;
+static void tied_rows_meet_a_deferrable_constraint_together(void **) {
     execute("CREATE TABLE notes (item int PRIMARY KEY, note text, wr_latest uuid);"
             "CREATE TABLE stock (item int PRIMARY KEY REFERENCES notes DEFERRABLE, amount int);"
             "CREATE FUNCTION no() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN ASSERT new.item < 3; "
@@ -314,8 +302,7 @@ static void tied_rows_meet_a_deferrable_constraint_together(void **state) {
     assert_sql("SELECT count(*), (SELECT count(*) FROM windrow.dead_letters) FROM stock", "2|2");
 }
 
-static void upserts_into_plain_tables_do_not_wait_for_each_other(void **state) {
-    (void)state;
+static void upserts_into_plain_tables_do_not_wait_for_each_other(void **) {
     shard *one = open_shard((wr_processor){WITH_TABLES(both)}, 0);
     ask_on(another_connection(), "BEGIN; SELECT windrow.lock_tables('{stock, notes}', false, 0, 100)");
     for (size_t table = 0; table < 2; table++) apply(one, NOON, &(change){table, false, {wr_integer(1)}}, 1);
@@ -323,8 +310,7 @@ static void upserts_into_plain_tables_do_not_wait_for_each_other(void **state) {
     assert_sql("SELECT item FROM stock JOIN notes USING (item)", "1");
 }
 
-static void a_locked_table_or_row_gives_the_writer_back(void **state) {
-    (void)state;
+static void a_locked_table_or_row_gives_the_writer_back(void **) {
     shard *one = open_shard((wr_processor){WITH_TABLES(stock)}, 0);
     execute("INSERT INTO stock VALUES (1, 1)");
     upsert(one, NOON, wr_integer(1), wr_integer(1));
@@ -342,8 +328,7 @@ static void a_locked_table_or_row_gives_the_writer_back(void **state) {
     assert_sql("SELECT amount, (SELECT count(*) FROM windrow.dead_letters) FROM stock", "2|0");
 }
 
-static void a_server_that_pushes_back_refuses_no_row(void **state) {
-    (void)state;
+static void a_server_that_pushes_back_refuses_no_row(void **) {
     shard *one = open_shard((wr_processor){WITH_TABLES(stock)}, 0);
     execute("CREATE FUNCTION no() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN "
             "RAISE 'not now' USING ERRCODE = TG_ARGV[0]; END$$");
@@ -394,8 +379,7 @@ static void *commit_beside_others(void *argument) {
 }
 
 /* The rivals declare their tables, and meet their keys, in opposite orders. */
-static void concurrent_flushes_never_deadlock(void **state) {
-    (void)state;
+static void concurrent_flushes_never_deadlock(void **) {
     static const wr_table forth[] = {TABLE("a", stock_columns), TABLE("b", stock_columns)},
                           back[] = {TABLE("b", stock_columns), TABLE("a", stock_columns)};
     shard *rivals[RIVALS];

@@ -32,8 +32,7 @@ static void commit_windows(writer *to, int64_t start_ms, size_t count, size_t se
     commit(to, batch);
 }
 
-static void compaction_leaves_the_view_unchanged(void **state) {
-    (void)state;
+static void compaction_leaves_the_view_unchanged(void **) {
     writer *to = writer_for(config_with(NULL), 0);
     for (int i = 1; i <= 3; i++) {
         commit(to, batch_of_many(to, NOON, 2500));
@@ -64,8 +63,7 @@ static void *compact_until_stopped(void *user) {
     return NULL;
 }
 
-static void compaction_beside_flushes_never_shows(void **state) {
-    (void)state;
+static void compaction_beside_flushes_never_shows(void **) {
     enum { SERIES = 2100 }; /* more than one slice */
     writer *to = writer_for(config_with(NULL), 0);
     compactor other = {.by = writer_for(to->config, 1)};
@@ -90,8 +88,7 @@ static void compaction_beside_flushes_never_shows(void **state) {
     assert_sql(ROWS, format("%d", SERIES));
 }
 
-static void fractions_add_up_as_decimals_across_rows(void **state) {
-    (void)state;
+static void fractions_add_up_as_decimals_across_rows(void **) {
     const char *sums = "SELECT sum FROM windrow.metrics ORDER BY name";
     writer *to = writer_for(config_with(NULL), 0);
     commit_one(to, NOON, counter("a", 0.1));
@@ -104,8 +101,7 @@ static void fractions_add_up_as_decimals_across_rows(void **state) {
     assert_sql(sums, "0.3\n0.3\n1000001234567890123.70");
 }
 
-static void a_narrow_query_reads_few_rows_of_many_shelves(void **state) {
-    (void)state;
+static void a_narrow_query_reads_few_rows_of_many_shelves(void **) {
     const char *read = "SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables "
                        "WHERE relname ~ '^window_rows_'";
     writer *to = writer_for(config_with("retention", "8h", NULL), 0);
@@ -125,8 +121,7 @@ static void a_narrow_query_reads_few_rows_of_many_shelves(void **state) {
     }
 }
 
-static void retention_drops_shelves_and_deletes_strays(void **state) {
-    (void)state;
+static void retention_drops_shelves_and_deletes_strays(void **) {
     writer *to = writer_for(config_with("retention", "8h", NULL), 0);
     writer *other = writer_for(config_with("pipeline", "q", NULL), 0);
     commit_one(other, NOON, counter("kept", 1));
@@ -147,8 +142,7 @@ static void retention_drops_shelves_and_deletes_strays(void **state) {
     assert_sql("SELECT count(*) FROM pg_tables WHERE tablename ~ '^window_rows_'", "11");
 }
 
-static void the_documented_grants_suffice(void **state) {
-    (void)state;
+static void the_documented_grants_suffice(void **) {
     writer_for(config_with(NULL), 0);
     const char *role = ask("SELECT current_database()");
     execute(format("CREATE ROLE %1$s LOGIN PASSWORD 'x'; ALTER ROLE %1$s SET default_transaction_isolation = "
@@ -168,8 +162,7 @@ static void the_documented_grants_suffice(void **state) {
     execute(format("DROP OWNED BY %1$s; DROP ROLE %1$s", role));
 }
 
-static void a_dashboard_can_slide_a_window_with_the_documented_grants(void **state) {
-    (void)state;
+static void a_dashboard_can_slide_a_window_with_the_documented_grants(void **) {
     writer *to = writer_for(config_with(NULL), 0);
     commit_one(to, NOON, counter("c", 1));
     commit_one(to, NOON + 2 * MINUTE, counter("c", 10));
@@ -189,8 +182,7 @@ static void a_dashboard_can_slide_a_window_with_the_documented_grants(void **sta
                         "1\n1\n11\n11\n11\n10\n10\n0");
 }
 
-static void a_newer_schema_is_refused(void **state) {
-    (void)state;
+static void a_newer_schema_is_refused(void **) {
     writer *to = writer_for(config_with(NULL), 0);
     execute("UPDATE windrow.schema_version SET version = 9999");
     assert_int_equal(to->store->ops->prepare(to->store, config_with("pipeline", "q", NULL), &to->error),
@@ -199,8 +191,7 @@ static void a_newer_schema_is_refused(void **state) {
     assert_sql("SELECT pipeline FROM windrow.topics", "p");
 }
 
-static void rollups_follow_the_local_calendar(void **state) {
-    (void)state;
+static void rollups_follow_the_local_calendar(void **) {
     writer *to = writer_for(config_with("window", "15m", NULL), 0);
     commit_windows(to, NOON - 12 * DAY - 12 * HOUR, 384, 1); /* four days from 3 November */
 #define ROLLUP(arguments) "SELECT bucket_start, sum FROM windrow.rollup('p', 's0', " arguments ")"
@@ -215,8 +206,7 @@ static void rollups_follow_the_local_calendar(void **state) {
     assert_contains(ask(ROLLUP("'20 minutes', '2023-11-04Z', '2023-11-05Z'")), "cannot fill");
 }
 
-static void rollups_do_not_hide_what_only_another_size_holds(void **state) {
-    (void)state;
+static void rollups_do_not_hide_what_only_another_size_holds(void **) {
     commit_windows(writer_for(config_with("window", "1h", NULL), 0), NOON, 2, 1);
     writer *to = writer_for(config_with("window", "1m", "window", "1h", NULL), 0);
     commit_windows(to, NOON + HOUR, 1, 1);

@@ -169,16 +169,14 @@ static bool poll_source(wr_source *source, int timeout_ms, bool with_records) {
     return true;
 }
 
-static void start(wr_source *source, wr_feed *feed, int64_t offset) {
-    (void)source;
+static void start(wr_source *, wr_feed *feed, int64_t offset) {
     sim_feed *ours = (sim_feed *)feed;
     ours->next_offset = offset;
     ours->is_started = true;
     ours->has_told_end = false;
 }
 
-static void stop(wr_source *source, wr_feed *feed) {
-    (void)source;
+static void stop(wr_source *, wr_feed *feed) {
     ((sim_feed *)feed)->is_started = false;
 }
 

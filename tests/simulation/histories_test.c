@@ -47,8 +47,7 @@ static bool run_seeds(uint64_t first, uint64_t count, sim_tally *tally) {
     return status == 0;
 }
 
-static void every_history_is_exact_and_recovers(void **state) {
-    (void)state;
+static void every_history_is_exact_and_recovers(void **) {
     sim_tally tally;
     assert_true(run_seeds(0, SEEDS, &tally));
     for (int fault = 0; fault < FAULT_COUNT; fault++)
@@ -58,8 +57,7 @@ static void every_history_is_exact_and_recovers(void **state) {
     assert_in_range(tally.lost_partitions, SEEDS / 4, UINT64_MAX);
 }
 
-static void a_seed_replays_the_same_history(void **state) {
-    (void)state;
+static void a_seed_replays_the_same_history(void **) {
     for (uint64_t seed = 0; seed < 50; seed++) {
         sim_tally tallies[2] = {0};
         for (int i = 0; i < 2; i++) history_run(seed, NO_FLAW, false, &tallies[i], &(wr_error){0});
@@ -77,18 +75,15 @@ static void assert_totals_go_wrong(sim_flaw flaw) {
     fail_msg("%d histories gave exact totals", FLAWED_SEEDS);
 }
 
-static void a_removed_owner_check_is_caught(void **state) {
-    (void)state;
+static void a_removed_owner_check_is_caught(void **) {
     assert_totals_go_wrong(NO_OWNER_CHECK);
 }
 
-static void a_removed_sequence_check_is_caught(void **state) {
-    (void)state;
+static void a_removed_sequence_check_is_caught(void **) {
     assert_totals_go_wrong(NO_SEQUENCE_CHECK);
 }
 
-static void a_removed_snapshot_is_caught(void **state) {
-    (void)state;
+static void a_removed_snapshot_is_caught(void **) {
     assert_totals_go_wrong(NO_SNAPSHOT);
 }
 

@@ -61,8 +61,7 @@ static wr_status on_record(wr_partition *out, const wr_record *record, void *opa
     return WR_OK;
 }
 
-static wr_status on_assigned(void **out, const wr_assignment *assignment, void *user) {
-    (void)assignment;
+static wr_status on_assigned(void **out, const wr_assignment *, void *user) {
     sim_member *member = user;
     WR_TRY(luck(member));
     partition_state *state = malloc(sizeof *state);

@@ -9,16 +9,14 @@ static sim_tally tally;
 static wr_error failure;
 static sim_member *const first = &world.members[0], *const second = &world.members[1];
 
-static int create_world(void **state) {
-    (void)state;
+static int create_world(void **) {
     world_init(&world, 1, &tally, &failure);
     world.partitions = 1;
     world.logs[0].low = world.logs[0].end = 0;
     return 0;
 }
 
-static int free_world(void **state) {
-    (void)state;
+static int free_world(void **) {
     world_free(&world);
     return has_failed(&world);
 }
@@ -44,8 +42,7 @@ static void store_ten_records(void) {
 }
 
 /* Were the owner the same, the rival's batch would pass for an earlier try of the first member's. */
-static void a_claim_that_arrives_after_a_rivals_commit_gives_no_rights(void **state) {
-    (void)state;
+static void a_claim_that_arrives_after_a_rivals_commit_gives_no_rights(void **) {
     member_start(first, false);
     world.faults = 1U << STRAGGLING_CALL;
     while (!world.database.straggler) {
@@ -100,16 +97,14 @@ static void start_with_hour_long_windows(int64_t checkpoint_interval_ms) {
     produce(5);
 }
 
-static void progress_is_stored_before_a_long_window_ends(void **state) {
-    (void)state;
+static void progress_is_stored_before_a_long_window_ends(void **) {
     start_with_hour_long_windows(5000);
     int64_t produced_ms = world.now_ms;
     TICK_UNTIL(database_next_offset(&world.database, 0) == 10);
     assert_in_range(world.now_ms - produced_ms, 5000, 6500);
 }
 
-static void a_stop_stores_a_long_window_at_once(void **state) {
-    (void)state;
+static void a_stop_stores_a_long_window_at_once(void **) {
     start_with_hour_long_windows(600000);
     settle();
     assert_int_equal(database_next_offset(&world.database, 0), 5);
@@ -118,8 +113,7 @@ static void a_stop_stores_a_long_window_at_once(void **state) {
     assert_int_equal(database_next_offset(&world.database, 0), 10);
 }
 
-static void an_outage_pauses_reading_once_memory_is_full(void **state) {
-    (void)state;
+static void an_outage_pauses_reading_once_memory_is_full(void **) {
     member_start(first, false);
     first->worker.crew.memory_share = 16000;
     settle();
@@ -134,8 +128,7 @@ static void an_outage_pauses_reading_once_memory_is_full(void **state) {
     TICK_UNTIL(database_next_offset(&world.database, 0) == MOST_RECORDS);
 }
 
-static void a_clock_that_was_ahead_makes_no_later_record_late(void **state) {
-    (void)state;
+static void a_clock_that_was_ahead_makes_no_later_record_late(void **) {
     member_start(first, false);
     first->config.grace_ms = 1000;
     first->clock_error_ms = 86400000;
@@ -155,16 +148,14 @@ static void assert_next_run_stops(const char *reason) {
     assert_int_equal(database_next_offset(&world.database, 0), 10);
 }
 
-static void another_record_at_the_last_offset_stops_the_partition(void **state) {
-    (void)state;
+static void another_record_at_the_last_offset_stops_the_partition(void **) {
     store_ten_records();
     world.logs[0].records[9].timestamp_ms += 2;
     produce(5);
     assert_next_run_stops("offset 9 holds another record");
 }
 
-static void a_log_that_ends_early_stops_the_partition(void **state) {
-    (void)state;
+static void a_log_that_ends_early_stops_the_partition(void **) {
     store_ten_records();
     for (int end = 9; end >= 8; end--) { /* the last record's offset is the end, and then beyond it */
         world.logs[0].count = world.logs[0].end = end;
@@ -173,8 +164,7 @@ static void a_log_that_ends_early_stops_the_partition(void **state) {
     }
 }
 
-static void retention_of_unread_records_stops_the_partition(void **state) {
-    (void)state;
+static void retention_of_unread_records_stops_the_partition(void **) {
     store_ten_records();
     produce(5);
     world.logs[0].low = 11;

@@ -16,35 +16,30 @@ static struct {
     map_store map;
 } subject;
 
-static int open_simulated(void **state) {
-    (void)state;
+static int open_simulated(void **) {
     subject.database = (sim_database){0};
     subject.simulated = database_connect(&subject.database, (wr_window_sizes){{MINUTE}, 1});
     subject.store = &subject.simulated.store;
     return 0;
 }
 
-static int close_simulated(void **state) {
-    (void)state;
+static int close_simulated(void **) {
     database_free(&subject.database);
     return 0;
 }
 
-static int open_own(void **state) {
-    (void)state;
+static int open_own(void **) {
     map_store_init(&subject.map);
     return wr_own_store_create(&subject.store, &subject.map.driver, -1, NULL);
 }
 
-static int close_own(void **state) {
-    (void)state;
+static int close_own(void **) {
     subject.store->ops->destroy(subject.store);
     subject.map = (map_store){0};
     return 0;
 }
 
-static int open_postgres(void **state) {
-    (void)state;
+static int open_postgres(void **) {
     const wr_config *config = config_with(NULL);
     subject.store = store_on(config, -1);
     assert_ok(subject.store->ops->prepare(subject.store, config, NULL));
@@ -134,8 +129,7 @@ static bool touch(int32_t partition, char owner, int64_t sequence, int64_t water
     return !one.voided;
 }
 
-static void a_first_claim_finds_nothing(void **state) {
-    (void)state;
+static void a_first_claim_finds_nothing(void **) {
     wr_checkpoint checkpoint = claim(0, 'a');
     assert_int_equal(checkpoint.sequence, 0);
     assert_memory_equal(&checkpoint.position, (&(wr_position){-1, -1, 0, 0}), sizeof(wr_position));
@@ -143,8 +137,7 @@ static void a_first_claim_finds_nothing(void **state) {
     assert_stored(0, 0);
 }
 
-static void a_claim_finds_the_last_commit(void **state) {
-    (void)state;
+static void a_claim_finds_the_last_commit(void **) {
     claim(0, 'a');
     for (int64_t sequence = 1; sequence <= 4; sequence++) {
         assert_true(commits(0, (char)('a' + sequence - 1), sequence, 5));
@@ -156,8 +149,7 @@ static void a_claim_finds_the_last_commit(void **state) {
     }
 }
 
-static void a_repeated_commit_stores_nothing(void **state) {
-    (void)state;
+static void a_repeated_commit_stores_nothing(void **) {
     claim(0, 'a');
     assert_true(commits(0, 'a', 1, 1));
     assert_true(commits(0, 'a', 1, 1));
@@ -166,8 +158,7 @@ static void a_repeated_commit_stores_nothing(void **state) {
     assert_stored(11, 2);
 }
 
-static void only_the_newest_owner_commits(void **state) {
-    (void)state;
+static void only_the_newest_owner_commits(void **) {
     assert_false(commits(0, 'a', 1, 1));
     claim(0, 'a');
     claim(0, 'b');
@@ -178,8 +169,7 @@ static void only_the_newest_owner_commits(void **state) {
     assert_stored(10, 1);
 }
 
-static void a_commit_out_of_sequence_is_void(void **state) {
-    (void)state;
+static void a_commit_out_of_sequence_is_void(void **) {
     claim(0, 'a');
     assert_false(commits(0, 'a', 2, 1));
     assert_true(commits(0, 'a', 1, 10));
@@ -190,8 +180,7 @@ static void a_commit_out_of_sequence_is_void(void **state) {
     assert_int_equal(claim(0, 'b').sequence, 2);
 }
 
-static void partitions_share_series_but_not_checkpoints(void **state) {
-    (void)state;
+static void partitions_share_series_but_not_checkpoints(void **) {
     claim(0, 'a');
     assert_true(commits(0, 'a', 1, 1));
     wr_checkpoint other = claim(1, 'b');
@@ -202,8 +191,7 @@ static void partitions_share_series_but_not_checkpoints(void **state) {
     assert_stored(111, 3);
 }
 
-static void a_touch_only_raises_the_watermark(void **state) {
-    (void)state;
+static void a_touch_only_raises_the_watermark(void **) {
     claim(0, 'a');
     assert_true(touch(0, 'a', 0, NOON + 20));
     assert_true(touch(0, 'a', 0, NOON + 10));
@@ -214,16 +202,14 @@ static void a_touch_only_raises_the_watermark(void **state) {
 }
 
 /* After a wrong clock, nothing else would bring the watermark back. */
-static void a_commit_may_lower_the_watermark(void **state) {
-    (void)state;
+static void a_commit_may_lower_the_watermark(void **) {
     claim(0, 'a');
     assert_true(touch(0, 'a', 0, NOON + 20));
     assert_true(commits(0, 'a', 1, 1));
     assert_int_equal(claim(0, 'b').position.watermark_ms, position_of(1).watermark_ms);
 }
 
-static void a_touch_tests_owner_and_sequence(void **state) {
-    (void)state;
+static void a_touch_tests_owner_and_sequence(void **) {
     assert_false(touch(0, 'a', 0, NOON));
     claim(0, 'a');
     assert_false(touch(0, 'b', 0, NOON));
@@ -231,8 +217,7 @@ static void a_touch_tests_owner_and_sequence(void **state) {
     assert_int_equal(claim(0, 'b').position.watermark_ms, 0);
 }
 
-static void touches_succeed_or_fail_one_by_one(void **state) {
-    (void)state;
+static void touches_succeed_or_fail_one_by_one(void **) {
     claim(0, 'b');
     claim(1, 'a');
     wr_touch touches[] = {{claim_of(0, 'a'), 0, NOON, false}, {claim_of(1, 'a'), 0, NOON, true}};
@@ -245,15 +230,15 @@ static void touches_succeed_or_fail_one_by_one(void **state) {
 #define CONTRACT(open, close)                                                                                \
     {                                                                                                        \
         cmocka_unit_test_setup_teardown(a_first_claim_finds_nothing, open, close),                           \
-            cmocka_unit_test_setup_teardown(a_claim_finds_the_last_commit, open, close),                     \
-            cmocka_unit_test_setup_teardown(a_repeated_commit_stores_nothing, open, close),                  \
-            cmocka_unit_test_setup_teardown(only_the_newest_owner_commits, open, close),                     \
-            cmocka_unit_test_setup_teardown(a_commit_out_of_sequence_is_void, open, close),                  \
-            cmocka_unit_test_setup_teardown(partitions_share_series_but_not_checkpoints, open, close),       \
-            cmocka_unit_test_setup_teardown(a_touch_only_raises_the_watermark, open, close),                 \
-            cmocka_unit_test_setup_teardown(a_commit_may_lower_the_watermark, open, close),                  \
-            cmocka_unit_test_setup_teardown(a_touch_tests_owner_and_sequence, open, close),                  \
-            cmocka_unit_test_setup_teardown(touches_succeed_or_fail_one_by_one, open, close),                \
+        cmocka_unit_test_setup_teardown(a_claim_finds_the_last_commit, open, close),                         \
+        cmocka_unit_test_setup_teardown(a_repeated_commit_stores_nothing, open, close),                      \
+        cmocka_unit_test_setup_teardown(only_the_newest_owner_commits, open, close),                         \
+        cmocka_unit_test_setup_teardown(a_commit_out_of_sequence_is_void, open, close),                      \
+        cmocka_unit_test_setup_teardown(partitions_share_series_but_not_checkpoints, open, close),           \
+        cmocka_unit_test_setup_teardown(a_touch_only_raises_the_watermark, open, close),                     \
+        cmocka_unit_test_setup_teardown(a_commit_may_lower_the_watermark, open, close),                      \
+        cmocka_unit_test_setup_teardown(a_touch_tests_owner_and_sequence, open, close),                      \
+        cmocka_unit_test_setup_teardown(touches_succeed_or_fail_one_by_one, open, close),                    \
     }
 
 int main(void) {

@@ -3,8 +3,7 @@
 #include <stdio.h>
 
 static wr_status load(void *connection, const wr_assignment *partition, wr_store_checkpoint *out,
-                      wr_error *error) {
-    (void)error;
+                      wr_error *) {
     const map_store *store = connection;
     int32_t at = partition->partition;
     out->stamp = store->checkpoints[at].stamp;
@@ -16,8 +15,7 @@ static void add_row(void *connection, const wr_row *row) {
     ((map_store *)connection)->sum += (int64_t)row->whole_low;
 }
 
-static wr_status swap(void *connection, const wr_store_swap *request, bool *swapped, wr_error *error) {
-    (void)error;
+static wr_status swap(void *connection, const wr_store_swap *request, bool *swapped, wr_error *) {
     map_store *store = connection;
     int32_t at = request->partition.partition;
     if (store->before_swap != WR_OK) return store->before_swap;

@@ -22,22 +22,19 @@ static wr_status commit(bool *voided, wr_error *error) {
     return store->ops->commit(store, &owner, &batch, voided, error);
 }
 
-static int open_and_claim(void **state) {
-    (void)state;
+static int open_and_claim(void **) {
     map_store_init(&map);
     assert_ok(wr_own_store_create(&store, &map.driver, -1, NULL));
     assert_ok(claim(&(wr_checkpoint){0}, NULL));
     return 0;
 }
 
-static int close_store(void **state) {
-    (void)state;
+static int close_store(void **) {
     store->ops->destroy(store);
     return 0;
 }
 
-static void a_lost_answer_stores_once(void **state) {
-    (void)state;
+static void a_lost_answer_stores_once(void **) {
     bool voided;
     wr_error error;
     map.after_swap = WR_RETRY;
@@ -49,8 +46,7 @@ static void a_lost_answer_stores_once(void **state) {
     assert_int_equal(map.messages, 1);
 }
 
-static void not_now_is_no_outage(void **state) {
-    (void)state;
+static void not_now_is_no_outage(void **) {
     bool voided;
     map.before_swap = WR_BUSY;
     assert_int_equal(commit(&voided, NULL), WR_BUSY);
@@ -61,8 +57,7 @@ static void not_now_is_no_outage(void **state) {
     assert_int_equal(map.messages, 1);
 }
 
-static void a_store_that_lost_its_data_voids_the_claim(void **state) {
-    (void)state;
+static void a_store_that_lost_its_data_voids_the_claim(void **) {
     bool voided;
     map_store_init(&map);
     assert_ok(commit(&voided, NULL));
@@ -70,15 +65,12 @@ static void a_store_that_lost_its_data_voids_the_claim(void **state) {
     assert_int_equal(map.messages, 0);
 }
 
-static wr_status go_back(void *connection, const wr_assignment *partition, int64_t *next_offset,
-                         wr_error *error) {
-    (void)connection, (void)partition, (void)error;
+static wr_status go_back(void *, const wr_assignment *, int64_t *next_offset, wr_error *) {
     *next_offset -= 3;
     return WR_OK;
 }
 
-static void a_chosen_start_is_stored_with_no_record_to_verify(void **state) {
-    (void)state;
+static void a_chosen_start_is_stored_with_no_record_to_verify(void **) {
     assert_ok(commit(&(bool){false}, NULL));
     map.driver.claiming = go_back;
     wr_checkpoint checkpoint;
@@ -91,16 +83,14 @@ static void a_chosen_start_is_stored_with_no_record_to_verify(void **state) {
     assert_int_equal(progress.sequence, 1);
 }
 
-static void a_damaged_checkpoint_is_refused(void **state) {
-    (void)state;
+static void a_damaged_checkpoint_is_refused(void **) {
     wr_error error;
     map.checkpoints[0].state_size--;
     assert_int_equal(claim(&(wr_checkpoint){0}, &error), WR_FAILED);
     assert_non_null(strstr(error.message, "t[0] is damaged"));
 }
 
-static void an_unfit_driver_is_refused(void **state) {
-    (void)state;
+static void an_unfit_driver_is_refused(void **) {
     wr_config *config;
     assert_ok(wr_config_create(&config));
     wr_store_driver newer = map.driver, partial = map.driver;

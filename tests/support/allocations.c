@@ -9,7 +9,7 @@
 #define COUNT(variable) (atomic_fetch_add_explicit(&(variable), 1, memory_order_relaxed) + 1)
 
 static _Atomic uint64_t made, failed, first_failing, last_failing;
-static _Thread_local bool is_thread_spared;
+static thread_local bool is_thread_spared;
 
 static void fail_between(uint64_t first, uint64_t last) {
     last_failing = 0;

@@ -5,7 +5,6 @@
 #ifndef TESTS_SUPPORT_ALLOCATIONS_H
 #define TESTS_SUPPORT_ALLOCATIONS_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /* Of the allocations from now on, counted from 1, fails only that one, or that one and all later. */

@@ -4,8 +4,7 @@
 
 wr_driver *driver;
 
-int stop_driver(void **state) {
-    (void)state;
+int stop_driver(void **) {
     wr_driver_destroy(driver);
     driver = NULL;
     return 0;

@@ -116,13 +116,11 @@ static void compare_with_plain_tree(long long memo_bytes) {
     assert_int_equal(table.memo_room, memo_bytes);
 }
 
-static void segments_decide_as_the_plain_tree(void **state) {
-    (void)state;
+static void segments_decide_as_the_plain_tree(void **) {
     compare_with_plain_tree(MEMO_BYTES);
 }
 
-static void segments_decide_as_the_plain_tree_with_little_memory(void **state) {
-    (void)state;
+static void segments_decide_as_the_plain_tree_with_little_memory(void **) {
     compare_with_plain_tree(1000);
 }
 
@@ -144,8 +142,7 @@ static user *user_aged(int age) {
     return user_create(attributes, &(size_t){0});
 }
 
-static void a_chain_is_worked_out_once_for_a_user_on_all_pages(void **state) {
-    (void)state;
+static void a_chain_is_worked_out_once_for_a_user_on_all_pages(void **) {
     for (int one_way_out = 0; one_way_out < 2; one_way_out++) {
         segment_table table = SEGMENT_TABLE(MEMO_BYTES);
         user *who = user_aged(500);
@@ -158,8 +155,7 @@ static void a_chain_is_worked_out_once_for_a_user_on_all_pages(void **state) {
     }
 }
 
-static void a_null_or_nested_value_is_no_number(void **state) {
-    (void)state;
+static void a_null_or_nested_value_is_no_number(void **) {
     segment_table table = SEGMENT_TABLE(MEMO_BYTES);
     json_auto_t *attributes = json_loads("{\"age\": [null, {}, [7]]}", 0, NULL);
     user *who = user_create(attributes, &(size_t){0});
@@ -182,8 +178,7 @@ static void *decide_often(void *argument) {
     return NULL;
 }
 
-static void threads_share_a_user_whose_memo_keeps_changing(void **state) {
-    (void)state;
+static void threads_share_a_user_whose_memo_keeps_changing(void **) {
     segment_table table = SEGMENT_TABLE(200);
     crowd all = {.who = user_aged(40)};
     for (int i = 0; i < 100; i++) all.pages[i] = chain_page(&table, 3, i, true);

@@ -89,8 +89,7 @@ static wr_status read_record(wr_partition *out, const wr_record *record, void *s
     return status;
 }
 
-static wr_status count_assigned(void **state, const wr_assignment *assignment, void *user) {
-    (void)assignment;
+static wr_status count_assigned(void **state, const wr_assignment *, void *user) {
     json_processor *self = user;
     atomic_fetch_add(&self->partitions, 1);
     *state = self;
