@@ -53,7 +53,8 @@ def run_peer(name: str, lab: Lab, topic: Topic) -> Figures:
     many_series = source.series > MANY_SERIES
     warm_up = filled_topic(lab, source.prefix(WARM_UP_POINTS // 10 if many_series else WARM_UP_POINTS))
     heap = "2g" if many_series else "512m"
-    java = ["java", "-XX:+UseParallelGC", f"-Xmx{heap}", "-cp", peers_classpath(), "windrow.peers.Main"]
+    tuning = ["-XX:+UseParallelGC", "-XX:+UseCompactObjectHeaders", f"-Xmx{heap}"]
+    java = ["java", *tuning, "-cp", peers_classpath(), "windrow.peers.Main"]
     job = [name, source.format, lab.brokers, lab.jdbc_url(), str(THREADS), warm_up.name, topic.name]
     process = run_to_end(java + job)
     check_rows(lab, topic, PEER_ROWS)

@@ -8,7 +8,7 @@
   <properties>
     <maven.compiler.release>25</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
-    <flink.version>2.4.0</flink.version>
+    <flink.version>2.3.1</flink.version>
     <kafka.version>4.4.0</kafka.version>
   </properties>
 
@@ -62,6 +62,11 @@
       <groupId>com.datadoghq</groupId>
       <artifactId>sketches-java</artifactId>
       <version>0.8.3</version>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-api</artifactId>
+      <version>2.0.20</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>
