@@ -104,12 +104,16 @@ class Drill(Pipeline):
             place.partition: end.result().offset for place, end in self.admin.list_offsets(latest).items()
         }
 
-    def catch_up(self):
-        """Waits until every partition has stored a record that was sent after this call."""
+    def wait_for_new_records(self):
+        """Waits until the broker has taken another record for every partition."""
         before = dict(self.load.ends)
         partitions = range(self.load.partitions)
         assert self.load.thread.is_alive()
         self.wait_until(lambda: all(self.load.ends.get(p, 0) > before.get(p, 0) for p in partitions))
+
+    def catch_up(self):
+        """Waits until every partition has stored a record that was sent after this call."""
+        self.wait_for_new_records()
         self.wait_for_checkpoints(dict(self.load.ends))
 
     def wait_for_checkpoints(self, ends):

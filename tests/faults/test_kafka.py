@@ -3,7 +3,6 @@
 import re
 import signal
 import subprocess
-import time
 
 import faults
 import pytest
@@ -172,7 +171,9 @@ def test_stop_keeps_its_deadline_with_every_server_gone(make_drill, own_broker, 
 
     drill.proxy.answering.clear()
     own_postgres.kill()
-    time.sleep(1)
+    # Each process must hold records that it cannot store, even if the broker stalls for a while.
+    for _ in range(20):
+        drill.wait_for_new_records()
     own_broker.signal(signal.SIGSTOP)
     stop("process0")
     own_broker.kill()
